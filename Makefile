@@ -9,7 +9,7 @@ demo: .venv/installed
 # Most tests wait on a socket, so more workers than cores pay.
 # They start hundreds of commands, none of which should have to compile the source again.
 test: .venv/installed-dev
-	$(BIN)/python -m compileall -q agent models sim
+	$(BIN)/python -m compileall -q offnorm agent models sim
 	$(BIN)/pytest -n 4 --dist loadfile $(PYTEST_ARGS)
 
 lint: .venv/installed-dev

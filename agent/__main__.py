@@ -1,3 +1,3 @@
-from agent.cli.main import main
+from offnorm.agent.cli.main import main
 
 main()

@@ -5,8 +5,8 @@ from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, ConfigDict, Field, StringConstraints, model_validator
 
-from agent.config.fields import Duration, Table
-from agent.times import DAY, from_datetime
+from offnorm.agent.config.fields import Duration, Table
+from offnorm.agent.times import DAY, from_datetime
 
 Text = Annotated[str, StringConstraints(strip_whitespace=True, max_length=2000)]
 Words = Annotated[Text, StringConstraints(min_length=1)]

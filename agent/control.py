@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from agent.errors import InputError, OperationError
+from offnorm.agent.errors import InputError, OperationError
 
 SOCKET_NAME = "agent.sock"
 

@@ -3,10 +3,10 @@
 import os
 from pathlib import Path
 
-from agent.errors import InputError
-from models.errors import ModelError
-from models.file import MAX_BYTES, dumps, loads
-from models.model import Model
+from offnorm.agent.errors import InputError
+from offnorm.models.errors import ModelError
+from offnorm.models.file import MAX_BYTES, dumps, loads
+from offnorm.models.model import Model
 
 
 def read_model(path: Path) -> Model:

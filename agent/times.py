@@ -4,7 +4,7 @@ import re
 import time
 from datetime import UTC, datetime, timedelta
 
-from agent.errors import InputError
+from offnorm.agent.errors import InputError
 
 SECOND = 1_000_000
 DAY = 86_400 * SECOND

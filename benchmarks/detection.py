@@ -17,8 +17,8 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 from studies import pages
 from studies.targets import TARGETS, Bench, Result
 
-from agent.errors import InputError
-from models.errors import ModelError
+from offnorm.agent.errors import InputError
+from offnorm.models.errors import ModelError
 
 HEADS = ("Data", "Target", "Measured", "")
 

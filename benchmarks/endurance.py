@@ -20,9 +20,9 @@ from pathlib import Path
 
 import numpy as np
 
-from agent.times import DAY, SECOND, parse_time, wall_clock
 from benchmarks.studies.pages import rewrite, table
-from models.file import dumps
+from offnorm.agent.times import DAY, SECOND, parse_time, wall_clock
+from offnorm.models.file import dumps
 from tests.support import node_peer
 from tests.support.agent import RunningAgent, running_agent, unit_table, write_config
 from tests.support.mixer import PERIOD, START, TAGS, mixer_model, mixer_rows, write_csv

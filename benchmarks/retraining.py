@@ -24,11 +24,11 @@ from unittest.mock import patch
 
 import numpy as np
 
-from agent.pipeline.records import Block, Record
-from agent.service.run import run
-from agent.store.store import Store
-from agent.times import SECOND, format_duration, format_time, parse_duration, parse_time
 from benchmarks.studies import pages
+from offnorm.agent.pipeline.records import Block, Record
+from offnorm.agent.service.run import run
+from offnorm.agent.store.store import Store
+from offnorm.agent.times import SECOND, format_duration, format_time, parse_duration, parse_time
 from tests.support.agent import csv_rows, offnorm, running_agent, unit_table, write_config
 from tests.support.simulator import node, simulator
 

@@ -8,9 +8,9 @@ The exit status is 1 if a target is missed.
 import sys
 import time
 
-from sim.tennessee.faults import FAULTS
-from sim.tennessee.plant import TennesseeEastman
-from sim.tennessee.simulation import ROW_HOURS, Simulation
+from offnorm.sim.tennessee.faults import FAULTS
+from offnorm.sim.tennessee.plant import TennesseeEastman
+from offnorm.sim.tennessee.simulation import ROW_HOURS, Simulation
 
 LEAST_HOURS_A_SECOND = 1
 MOST_SECONDS_FOR_THE_SET = 60

@@ -12,9 +12,9 @@ from typing import Any, Literal, get_args, get_origin
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
-from agent.config.load import tables_in
-from agent.config.plant import Config
-from agent.pipeline.alarm_states import TRANSITIONS, AlarmState
+from offnorm.agent.config.load import tables_in
+from offnorm.agent.config.plant import Config
+from offnorm.agent.pipeline.alarm_states import TRANSITIONS, AlarmState
 
 DOCS = Path(__file__).parent
 

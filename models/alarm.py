@@ -3,9 +3,9 @@
 from math import isnan
 from typing import NamedTuple
 
-from models.rows import Floats
-from models.scores import Scores
-from models.settings import Settings
+from offnorm.models.rows import Floats
+from offnorm.models.scores import Scores
+from offnorm.models.settings import Settings
 
 # The onset is Page's estimate: the last row at which a cumulative sum of the index stood at zero.
 _USUAL_INDEX = 0.7

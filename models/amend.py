@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from models.errors import ModelError
-from models.examples import columns_of
-from models.mode import Mode
-from models.model import Model
-from models.needs import ACCEPTED_ROWS_NEEDED
-from models.rows import Rows
+from offnorm.models.errors import ModelError
+from offnorm.models.examples import columns_of
+from offnorm.models.mode import Mode
+from offnorm.models.model import Model
+from offnorm.models.needs import ACCEPTED_ROWS_NEEDED
+from offnorm.models.rows import Rows
 
 
 def rebaseline(model: Model, tag: str, recent: Rows) -> tuple[Model, float]:

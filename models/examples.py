@@ -6,10 +6,10 @@ from typing import Self
 
 import numpy as np
 
-from models.errors import ModelError
-from models.rows import Flags, Floats, Ints, Labels, Rows
-from models.scores import Reason
-from models.tracking import Run, Track, follow
+from offnorm.models.errors import ModelError
+from offnorm.models.rows import Flags, Floats, Ints, Labels, Rows
+from offnorm.models.scores import Reason
+from offnorm.models.tracking import Run, Track, follow
 
 LARGEST_VALUE = 1e30
 """Anything larger is an instrument's code for "no value", and counts as missing."""

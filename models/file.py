@@ -9,15 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from models.errors import ModelError
-from models.examples import Examples
-from models.mode import Mode, Section
-from models.model import Model
-from models.monitors.table import MONITORS, method
-from models.scaling import Context, Trajectory
-from models.settings import Settings
-from models.summary import SetAside, Summary
-from models.survey import Profile
+from offnorm.models.errors import ModelError
+from offnorm.models.examples import Examples
+from offnorm.models.mode import Mode, Section
+from offnorm.models.model import Model
+from offnorm.models.monitors.table import MONITORS, method
+from offnorm.models.scaling import Context, Trajectory
+from offnorm.models.settings import Settings
+from offnorm.models.summary import SetAside, Summary
+from offnorm.models.survey import Profile
 
 FORMAT = "offnorm-model"
 VERSION = 1

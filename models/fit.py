@@ -6,20 +6,20 @@ from functools import reduce
 
 import numpy as np
 
-from models.errors import ModelError
-from models.examples import NO_TIME, Aside, Examples, gather
-from models.mode import Mode
-from models.model import Model
-from models.needs import BATCHES_NEEDED, MAX_MODES, MAX_TAGS, rows_needed
-from models.rows import Control, Flags, Floats, Labels, Rows
-from models.scaling import moments
-from models.settings import Settings
-from models.survey import UNWATCHED, survey
-from models.training.kinship import accept, inherit
-from models.training.learning import Group, Plan, learn_mode
-from models.training.report import gap_notes, locate, summarise, tag_notes
-from models.training.sorting import enough, sort
-from models.training.upsets import standstills
+from offnorm.models.errors import ModelError
+from offnorm.models.examples import NO_TIME, Aside, Examples, gather
+from offnorm.models.mode import Mode
+from offnorm.models.model import Model
+from offnorm.models.needs import BATCHES_NEEDED, MAX_MODES, MAX_TAGS, rows_needed
+from offnorm.models.rows import Control, Flags, Floats, Labels, Rows
+from offnorm.models.scaling import moments
+from offnorm.models.settings import Settings
+from offnorm.models.survey import UNWATCHED, survey
+from offnorm.models.training.kinship import accept, inherit
+from offnorm.models.training.learning import Group, Plan, learn_mode
+from offnorm.models.training.report import gap_notes, locate, summarise, tag_notes
+from offnorm.models.training.sorting import enough, sort
+from offnorm.models.training.upsets import standstills
 
 Progress = Callable[[str, float], None]
 

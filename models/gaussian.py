@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from models.rows import Flags, Floats, Ints
+from offnorm.models.rows import Flags, Floats, Ints
 
 
 def with_lags(rows: Floats, lags: int) -> Floats:

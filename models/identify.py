@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from models.rows import Floats
+from offnorm.models.rows import Floats
 
 # In units of twice the log-likelihood. A distant mode passes in one row; a near one takes several.
 _EVIDENCE_TO_SWITCH = 60.0

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from models.rows import Floats
+from offnorm.models.rows import Floats
 
 _TAIL_POINTS = 4000
 _PLAIN_DRIFT = 10.0

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from models.examples import Examples
-from models.gaussian import fill
-from models.monitors.protocol import Block, Monitor
-from models.rows import Floats, Ints
-from models.scaling import Context, Trajectory
+from offnorm.models.examples import Examples
+from offnorm.models.gaussian import fill
+from offnorm.models.monitors.protocol import Block, Monitor
+from offnorm.models.rows import Floats, Ints
+from offnorm.models.scaling import Context, Trajectory
 
 _LOWEST_Z, _HIGHEST_Z = np.array(-1e6), np.array(1e6)
 """Further out than this is all the same, and would overflow in the squares of squares."""

@@ -8,18 +8,18 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from models.alarm import Condition, judge
-from models.errors import ModelError
-from models.examples import LARGEST_VALUE, columns_of
-from models.identify import Belief, Change, excuse, identify
-from models.mode import Mode
-from models.monitors.table import method
-from models.rows import Control, Floats, Ints, Rows
-from models.scores import Explanation, Reason, Scores
-from models.settings import Settings
-from models.summary import Summary
-from models.survey import Profile
-from models.tracking import Run, Track, follow
+from offnorm.models.alarm import Condition, judge
+from offnorm.models.errors import ModelError
+from offnorm.models.examples import LARGEST_VALUE, columns_of
+from offnorm.models.identify import Belief, Change, excuse, identify
+from offnorm.models.mode import Mode
+from offnorm.models.monitors.table import method
+from offnorm.models.rows import Control, Floats, Ints, Rows
+from offnorm.models.scores import Explanation, Reason, Scores
+from offnorm.models.settings import Settings
+from offnorm.models.summary import Summary
+from offnorm.models.survey import Profile
+from offnorm.models.tracking import Run, Track, follow
 
 _CELLS_AT_ONCE = 20_000
 _BLIND = (Reason.CONTROL_UNKNOWN, Reason.TOO_FEW_TAGS)

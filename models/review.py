@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from models.examples import Examples, columns_of
-from models.mode import Mode
-from models.model import Model
-from models.rows import Floats, Rows
+from offnorm.models.examples import Examples, columns_of
+from offnorm.models.mode import Mode
+from offnorm.models.model import Model
+from offnorm.models.rows import Floats, Rows
 
 FEED_ROWS = 100
 """The scored rows that `feed_mismatch` needs before it says anything."""

@@ -6,9 +6,9 @@ from math import ceil
 
 import numpy as np
 
-from models.examples import Examples
-from models.gaussian import fill, moving_mean
-from models.rows import Flags, Floats, Ints
+from offnorm.models.examples import Examples
+from offnorm.models.gaussian import fill, moving_mean
+from offnorm.models.rows import Flags, Floats, Ints
 
 _OVERRUN, _SPARE = 1.25, 2
 """The trajectory runs on to this multiple of the longest step seen, and then stands still."""

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from models.rows import Flags, Floats, Ints
+from offnorm.models.rows import Flags, Floats, Ints
 
 
 class Reason(IntEnum):

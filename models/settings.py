@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from models.errors import ModelError
-from models.monitors.table import MONITORS
+from offnorm.models.errors import ModelError
+from offnorm.models.monitors.table import MONITORS
 
 _RANGES = {
     "false_rate": (1e-5, 0.2),

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from models.examples import Examples
-from models.rows import Flags, Floats, Ints
+from offnorm.models.examples import Examples
+from offnorm.models.rows import Flags, Floats, Ints
 
 _LEAST_COUNTS = 30
 _LEAST_RISES = 7

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from models.rows import IDLE, UNKNOWN, Control, Rows
-from models.scores import Reason
+from offnorm.models.rows import IDLE, UNKNOWN, Control, Rows
+from offnorm.models.scores import Reason
 
 LONG_GAP = 5
 """After more periods than this without a row, what came before says nothing of what follows."""

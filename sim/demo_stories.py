@@ -4,15 +4,15 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
-from sim.errors import SimError
-from sim.events import Event
-from sim.penicillin.plant import Fermenter
-from sim.penicillin.recipe import BATCH_HOURS, IDLE_HOURS
-from sim.plant import HOUR, Plant, Row
-from sim.recording import Recording
-from sim.settings import Setup
-from sim.tennessee import recordings
-from sim.tennessee.plant import TennesseeEastman
+from offnorm.sim.errors import SimError
+from offnorm.sim.events import Event
+from offnorm.sim.penicillin.plant import Fermenter
+from offnorm.sim.penicillin.recipe import BATCH_HOURS, IDLE_HOURS
+from offnorm.sim.plant import HOUR, Plant, Row
+from offnorm.sim.recording import Recording
+from offnorm.sim.settings import Setup
+from offnorm.sim.tennessee import recordings
+from offnorm.sim.tennessee.plant import TennesseeEastman
 
 TRAINING_BATCHES = 36
 TRAINING_ROWS = 1200

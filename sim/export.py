@@ -8,8 +8,8 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import TextIO
 
-from sim.errors import SimError
-from sim.plant import Plant, Row, Tripped, require
+from offnorm.sim.errors import SimError
+from offnorm.sim.plant import Plant, Row, Tripped, require
 
 DEFAULT_BATCHES = 36
 

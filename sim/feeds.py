@@ -6,9 +6,9 @@ from typing import Protocol
 
 import numpy as np
 
-from sim.errors import SimError
-from sim.plant import Floats, Plant, Tag, Tripped
-from sim.recording import Recording
+from offnorm.sim.errors import SimError
+from offnorm.sim.plant import Floats, Plant, Tag, Tripped
+from offnorm.sim.recording import Recording
 
 TICK = 1
 """The smallest step of the clock, in microseconds."""

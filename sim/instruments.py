@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sim.errors import SimError
-from sim.events import INSTRUMENT_FAULTS, SIZED, Event
-from sim.plant import HOUR, Floats, Tag
+from offnorm.sim.errors import SimError
+from offnorm.sim.events import INSTRUMENT_FAULTS, SIZED, Event
+from offnorm.sim.plant import HOUR, Floats, Tag
 
 
 class Instruments:

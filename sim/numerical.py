@@ -8,8 +8,8 @@ from itertools import count
 
 import numpy as np
 
-from sim.plant import MINUTE, Plant, Row, Tag
-from sim.settings import Setup
+from offnorm.sim.plant import MINUTE, Plant, Row, Tag
+from offnorm.sim.settings import Setup
 
 A = np.array([[0.118, -0.191, 0.287], [0.847, 0.264, 0.943], [-0.333, 0.514, -0.217]])
 B = np.array([[1.0, 2.0], [3.0, -4.0], [-2.0, 1.0]])

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from sim.errors import SimError
-from sim.settings import Setup
+from offnorm.sim.errors import SimError
+from offnorm.sim.settings import Setup
 
 Floats = NDArray[np.float64]
 

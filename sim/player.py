@@ -9,14 +9,14 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
 
-from sim.errors import SimError
-from sim.events import INSTRUMENT_FAULTS, LINK_FAULTS, Event
-from sim.feeds import NO_DATA, OUT_OF_SERVICE, TICK, Feed, Frame, blank
-from sim.instruments import Instruments
-from sim.plant import Plant, require
-from sim.server.archive import Archive, to_datetime
-from sim.server.methods import add_methods
-from sim.server.server import LOOPBACK, PlantServer, serve
+from offnorm.sim.errors import SimError
+from offnorm.sim.events import INSTRUMENT_FAULTS, LINK_FAULTS, Event
+from offnorm.sim.feeds import NO_DATA, OUT_OF_SERVICE, TICK, Feed, Frame, blank
+from offnorm.sim.instruments import Instruments
+from offnorm.sim.plant import Plant, require
+from offnorm.sim.server.archive import Archive, to_datetime
+from offnorm.sim.server.methods import add_methods
+from offnorm.sim.server.server import LOOPBACK, PlantServer, serve
 
 log = logging.getLogger(__name__)
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from sim.plant import Floats, Tag
+from offnorm.sim.plant import Floats, Tag
 
 
 @dataclass(frozen=True)

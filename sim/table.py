@@ -4,16 +4,16 @@ from dataclasses import asdict
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from sim.errors import SimError
-from sim.settings import Setup
+from offnorm.sim.errors import SimError
+from offnorm.sim.settings import Setup
 
 if TYPE_CHECKING:
-    from sim.plant import Plant
+    from offnorm.sim.plant import Plant
 
 PLANTS = {
-    "te": "sim.tennessee.plant:TennesseeEastman",
-    "penicillin": "sim.penicillin.plant:Fermenter",
-    "numerical": "sim.numerical:NumericalProcess",
+    "te": "offnorm.sim.tennessee.plant:TennesseeEastman",
+    "penicillin": "offnorm.sim.penicillin.plant:Fermenter",
+    "numerical": "offnorm.sim.numerical:NumericalProcess",
 }
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from agent.cli.common import (
+from offnorm.agent.cli.common import (
     AsJson,
     ConfigFile,
     Since,
@@ -19,9 +19,9 @@ from agent.cli.common import (
     read_data_dir,
     require_unit,
 )
-from agent.control import ask
-from agent.errors import OperationError
-from agent.times import format_time, parse_time
+from offnorm.agent.control import ask
+from offnorm.agent.errors import OperationError
+from offnorm.agent.times import format_time, parse_time
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection
@@ -31,14 +31,14 @@ OnlyUnit = Annotated[str | None, typer.Option("--unit", metavar="NAME", help="On
 
 def _data_dir(config_file: Path) -> Path:
     """Where no agent has run the whole file is checked, or a wrong one would give "no alarms"."""
-    from agent.store.database import FILE_NAME
+    from offnorm.agent.store.database import FILE_NAME
 
     found = read_data_dir(config_file)
     return found if (found / FILE_NAME).exists() else read_config(config_file).data_dir
 
 
 def _require_known(unit: str | None, config_file: Path, connection: "Connection") -> None:
-    from agent.store.blocks import stored_units
+    from offnorm.agent.store.blocks import stored_units
 
     if unit is not None and unit not in (stored := stored_units(connection)):
         require_unit(unit, [*read_config(config_file).units, *stored])
@@ -52,8 +52,8 @@ def alarms(
     as_json: AsJson = False,
 ) -> None:
     """List alarms, oldest first."""
-    from agent.pipeline.status import AlarmView
-    from agent.store.queries import list_alarms
+    from offnorm.agent.pipeline.status import AlarmView
+    from offnorm.agent.store.queries import list_alarms
 
     data_dir, found = _data_dir(config_file), []
     start, end = (None if text is None else parse_time(text) for text in (since, until))
@@ -82,10 +82,10 @@ def alarm_report(
     config_file: ConfigFile, since: Since = None, until: Until = None, as_json: AsJson = False
 ) -> None:
     """Report the alarm rate, standing and chattering alarms, and the most blamed tags."""
-    from agent.pipeline.alarm_report import report
-    from agent.store.blocks import LATEST, list_segments
-    from agent.store.queries import list_alarms
-    from agent.store.summaries import scored_rows
+    from offnorm.agent.pipeline.alarm_report import report
+    from offnorm.agent.store.blocks import LATEST, list_segments
+    from offnorm.agent.store.queries import list_alarms
+    from offnorm.agent.store.summaries import scored_rows
 
     config, reports = read_config(config_file), []
     end = LATEST if until is None else parse_time(until)
@@ -135,8 +135,8 @@ def journal(
     as_json: AsJson = False,
 ) -> None:
     """List what has happened and who did what: alarms, health, models and actions."""
-    from agent.pipeline.status import EventView
-    from agent.store.queries import list_events
+    from offnorm.agent.pipeline.status import EventView
+    from offnorm.agent.store.queries import list_events
 
     data_dir, found = _data_dir(config_file), []
     if database := open_database(data_dir):

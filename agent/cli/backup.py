@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from agent.cli.common import ConfigFile, open_database, read_data_dir
-from agent.errors import InputError
+from offnorm.agent.cli.common import ConfigFile, open_database, read_data_dir
+from offnorm.agent.errors import InputError
 
 
 def backup(
@@ -16,7 +16,7 @@ def backup(
     ],
 ) -> None:
     """Copy the database, models included, while the agent goes on."""
-    from agent.store.folder import copy_database
+    from offnorm.agent.store.folder import copy_database
 
     data_dir = read_data_dir(config_file)
     if (database := open_database(data_dir)) is None:
@@ -34,7 +34,7 @@ def restore(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="A file from `backup`.")],
 ) -> None:
     """Put a backup in place, with the agent stopped. The present database is kept beside it."""
-    from agent.store.folder import restore_database
+    from offnorm.agent.store.folder import restore_database
 
     kept = restore_database(file, read_data_dir(config_file))
     print(f"restored {file}" + (f"; the earlier database is now {kept}" if kept else ""))

@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
-from agent.cli import connection
-from agent.cli.common import print_table
-from agent.errors import InputError
+from offnorm.agent.cli import connection
+from offnorm.agent.cli.common import print_table
+from offnorm.agent.errors import InputError
 
 
 @connection.connects

@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, Annotated, get_args
 
 import typer
 
-from agent.cli.common import ConfigFile, print_table, read_config
-from agent.errors import InputError, OperationError
-from agent.text import printable
-from agent.times import format_duration
+from offnorm.agent.cli.common import ConfigFile, print_table, read_config
+from offnorm.agent.errors import InputError, OperationError
+from offnorm.agent.text import printable
+from offnorm.agent.times import format_duration
 
 if TYPE_CHECKING:
-    from agent.config.plant import Config
-    from agent.config.unit import UnitConfig
-    from agent.source.survey import TagSurvey
+    from offnorm.agent.config.plant import Config
+    from offnorm.agent.config.unit import UnitConfig
+    from offnorm.agent.source.survey import TagSurvey
 
 # A tag with one of these will never have a value. Any other status may pass.
 _MISTAKES = (
@@ -36,7 +36,7 @@ def check(
     ] = False,
 ) -> None:
     """Check a configuration and the files that it names, as the service would."""
-    from agent.training.model_files import check_models
+    from offnorm.agent.training.model_files import check_models
 
     config = read_config(config_file)
     _open_secrets(config)
@@ -75,7 +75,7 @@ def _doubts(config: "Config") -> Iterator[str]:
 
 def _secret_files(config: "Config") -> Iterator[tuple[str, Path]]:
     """Each key that names a secret or a certificate. Only the service is given a credential."""
-    from agent.config.secret import SecretFile, secret_path
+    from offnorm.agent.config.secret import SecretFile, secret_path
 
     tables = [
         *((("sources", name), source) for name, source in config.sources.items()),
@@ -105,8 +105,8 @@ def _open_secrets(config: "Config") -> None:
 def _connect(config: "Config", file: str) -> None:
     import asyncio
 
-    from agent.source.feed import describe_offset
-    from agent.source.survey import survey
+    from offnorm.agent.source.feed import describe_offset
+    from offnorm.agent.source.survey import survey
 
     failures: list[str] = []
     mistakes: list[str] = []

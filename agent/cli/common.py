@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from agent.control import ask
-from agent.errors import InputError, OperationError, near_miss
-from agent.text import printable
+from offnorm.agent.control import ask
+from offnorm.agent.errors import InputError, OperationError, near_miss
+from offnorm.agent.text import printable
 
 if TYPE_CHECKING:
-    from agent.config.plant import Config
-    from agent.store.database import Database
+    from offnorm.agent.config.plant import Config
+    from offnorm.agent.store.database import Database
 
 ConfigFile = Annotated[Path, typer.Argument(metavar="CONFIG", help="The plant.toml file.")]
 UnitName = Annotated[str, typer.Argument(metavar="UNIT", help="The unit's name in that file.")]
@@ -33,13 +33,13 @@ Until = Annotated[str | None, typer.Option(metavar="TIME", help="Up to this plan
 
 
 def read_config(path: Path) -> "Config":
-    from agent.config.load import load_config
+    from offnorm.agent.config.load import load_config
 
     return load_config(path)
 
 
 def read_data_dir(path: Path) -> Path:
-    from agent.config.load import load_data_dir
+    from offnorm.agent.config.load import load_data_dir
 
     return load_data_dir(path)
 
@@ -51,7 +51,7 @@ def require_unit(name: str, known: Iterable[str]) -> None:
 
 def open_database(data_dir: Path) -> "Database | None":
     """Up to date, if the agent is running. None if it has never run."""
-    from agent.store.database import Database
+    from offnorm.agent.store.database import Database
 
     with suppress(OperationError):
         if not ask(data_dir, {"ask": "flush"}, timeout_s=5):

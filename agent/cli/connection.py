@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 import typer
 
-from agent.cli.shared_options import with_options
-from agent.errors import InputError, OperationError
+from offnorm.agent.cli.shared_options import with_options
+from offnorm.agent.errors import InputError, OperationError
 
 if TYPE_CHECKING:
-    from agent.config.source import SourceConfig
-    from agent.source.browsing import Variable
+    from offnorm.agent.config.source import SourceConfig
+    from offnorm.agent.source.browsing import Variable
 
 
 class Security(StrEnum):
@@ -57,8 +57,8 @@ def _server(
 ) -> Server:
     from pydantic import ValidationError
 
-    from agent.config.load import explain
-    from agent.config.source import SourceConfig
+    from offnorm.agent.config.load import explain
+    from offnorm.agent.config.source import SourceConfig
 
     keys = {
         "url": url,
@@ -85,10 +85,10 @@ def explore(
     """The variables of each folder and pattern, once both sides trust each other."""
     import asyncio
 
-    from agent.security.certificates import Pki, describe, fingerprint, matches
-    from agent.source.browsing import find_variables
-    from agent.source.errors import NotTrustedByServer, Untrusted
-    from agent.source.session import connected
+    from offnorm.agent.security.certificates import Pki, describe, fingerprint, matches
+    from offnorm.agent.source.browsing import find_variables
+    from offnorm.agent.source.errors import NotTrustedByServer, Untrusted
+    from offnorm.agent.source.session import connected
 
     (source, trust), pki = server, Pki(data_dir)
 

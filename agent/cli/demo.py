@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from agent.errors import InputError, near_miss
+from offnorm.agent.errors import InputError, near_miss
 
 
 def demo(
@@ -21,10 +21,10 @@ def demo(
     ] = None,
 ) -> None:
     """See it work: simulated plants on real OPC UA servers, and the agent catching their faults."""
-    from agent.cli.rig.demo import run_demo
-    from agent.cli.rig.demo_folder import DemoFolder
-    from agent.cli.rig.process import run_until_stopped
-    from sim.demo_stories import STORIES
+    from offnorm.agent.cli.rig.demo import run_demo
+    from offnorm.agent.cli.rig.demo_folder import DemoFolder
+    from offnorm.agent.cli.rig.process import run_until_stopped
+    from offnorm.sim.demo_stories import STORIES
 
     if plant is not None and plant not in STORIES:
         raise InputError(f"the demo has no plant {plant!r}{near_miss(plant, STORIES)}")

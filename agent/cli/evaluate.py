@@ -4,13 +4,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from agent.cli.common import AsJson, print_json, print_table
-from agent.cli.file_options import Files, ModelFile, Resample, option, reads_files
-from agent.errors import InputError
-from agent.times import SECOND, describe_duration
+from offnorm.agent.cli.common import AsJson, print_json, print_table
+from offnorm.agent.cli.file_options import Files, ModelFile, Resample, option, reads_files
+from offnorm.agent.errors import InputError
+from offnorm.agent.times import SECOND, describe_duration
 
 if TYPE_CHECKING:
-    from agent.tables.feed import Reading
+    from offnorm.agent.tables.feed import Reading
 
 
 @reads_files
@@ -36,10 +36,10 @@ def evaluate(
     as_json: AsJson = False,
 ) -> Callable[[], None]:
     """Measure a model on files whose faults are known. Rows not marked faulty are normal."""
-    from agent.model_file import read_model
-    from agent.tables.evaluation import evaluate_file, figures
-    from agent.tables.times.spans import Span
-    from agent.tables.truth import Truth
+    from offnorm.agent.model_file import read_model
+    from offnorm.agent.tables.evaluation import evaluate_file, figures
+    from offnorm.agent.tables.times.spans import Span
+    from offnorm.agent.tables.truth import Truth
 
     zone = reading.dialect.timezone
     counted = Span.between(since, until, zone)

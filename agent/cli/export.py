@@ -1,6 +1,6 @@
 """`export`."""
 
-from agent.cli.common import (
+from offnorm.agent.cli.common import (
     ConfigFile,
     Since,
     UnitName,
@@ -9,17 +9,17 @@ from agent.cli.common import (
     read_config,
     require_unit,
 )
-from agent.cli.output import results
-from agent.errors import InputError
-from agent.times import parse_time
+from offnorm.agent.cli.output import results
+from offnorm.agent.errors import InputError
+from offnorm.agent.times import parse_time
 
 
 def export(
     config_file: ConfigFile, unit: UnitName, since: Since = None, until: Until = None
 ) -> None:
     """Print a unit's stored samples and scores as CSV."""
-    from agent.pipeline.records import Layout, Standing
-    from agent.store.blocks import (
+    from offnorm.agent.pipeline.records import Layout, Standing
+    from offnorm.agent.store.blocks import (
         EARLIEST,
         LATEST,
         list_segments,
@@ -27,8 +27,8 @@ def export(
         read_last,
         stored_units,
     )
-    from agent.store.queries import list_versions
-    from agent.tables.export import export_blocks, marking_a_cut
+    from offnorm.agent.store.queries import list_versions
+    from offnorm.agent.tables.export import export_blocks, marking_a_cut
 
     config = read_config(config_file)
     start = EARLIEST if since is None else parse_time(since)

@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from agent.cli.common import read_config, require_unit
-from agent.cli.output import Progress
-from agent.cli.shared_options import with_options
-from agent.errors import InputError
-from agent.tables.dialect import DateOrder, Decimal, Dialect
+from offnorm.agent.cli.common import read_config, require_unit
+from offnorm.agent.cli.output import Progress
+from offnorm.agent.cli.shared_options import with_options
+from offnorm.agent.errors import InputError
+from offnorm.agent.tables.dialect import DateOrder, Decimal, Dialect
 
 if TYPE_CHECKING:
-    from agent.config.unit import UnitConfig
-    from agent.tables.feed import Reading
-    from models.rows import Control
+    from offnorm.agent.config.unit import UnitConfig
+    from offnorm.agent.tables.feed import Reading
+    from offnorm.models.rows import Control
 
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="From `offnorm train`.")]
 Files = Annotated[list[Path], typer.Argument(metavar="FILE...", help="CSV, xlsx or Parquet.")]
@@ -64,7 +64,7 @@ def _reading(
     ] = None,
     unit: Annotated[str | None, option("UNIT", "Which unit, if --config has several.")] = None,
 ) -> "Reading":
-    from agent.tables.feed import Reading
+    from offnorm.agent.tables.feed import Reading
 
     named: dict[Control, str | None] = {
         "batch": batch_column,

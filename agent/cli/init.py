@@ -7,10 +7,10 @@ from typing import Annotated, Any
 
 import typer
 
-from agent.cli import connection
-from agent.cli.common import read_config
-from agent.errors import InputError
-from agent.times import parse_duration
+from offnorm.agent.cli import connection
+from offnorm.agent.cli.common import read_config
+from offnorm.agent.errors import InputError
+from offnorm.agent.times import parse_duration
 
 
 def _control(meaning: str) -> Any:
@@ -41,8 +41,8 @@ def init(
     ] = None,
 ) -> None:
     """Write a first configuration from a server's tags."""
-    from agent.config.unit import MOST_TAGS
-    from agent.source import template
+    from offnorm.agent.config.unit import MOST_TAGS
+    from offnorm.agent.source import template
 
     if out.exists():
         raise InputError(f"{out} exists, and is left alone; name another with --out")

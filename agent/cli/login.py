@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from agent.cli.common import ConfigFile, read_config
-from agent.errors import InputError, near_miss
+from offnorm.agent.cli.common import ConfigFile, read_config
+from offnorm.agent.errors import InputError, near_miss
 
 
 def login(
@@ -23,8 +23,8 @@ def login(
     remove: Annotated[bool, typer.Option("--remove", help="End this login.")] = False,
 ) -> None:
     """Make a dashboard login, or give it a new password, which is asked for or piped in."""
-    from agent.config.secret import secret_path
-    from agent.web.logins import Login, read_logins, write_logins
+    from offnorm.agent.config.secret import secret_path
+    from offnorm.agent.web.logins import Login, read_logins, write_logins
 
     web = read_config(config_file).web
     if web is None or web.logins is None:

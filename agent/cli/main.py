@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from agent.cli import (
+from offnorm.agent.cli import (
     alarms,
     backup,
     browse,
@@ -32,9 +32,9 @@ from agent.cli import (
     train,
     trust,
 )
-from agent.errors import InputError, OperationError
-from models.errors import ModelError
-from sim.errors import SimError
+from offnorm.agent.errors import InputError, OperationError
+from offnorm.models.errors import ModelError
+from offnorm.sim.errors import SimError
 
 COMMANDS: dict[str, list[Callable[..., None] | typer.Typer]] = {
     "Try it": [demo.demo, sim.app],

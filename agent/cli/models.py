@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from agent.cli.common import (
+from offnorm.agent.cli.common import (
     AsJson,
     By,
     ConfigFile,
@@ -18,13 +18,13 @@ from agent.cli.common import (
     read_config,
     require_unit,
 )
-from agent.errors import InputError
-from agent.text import printable
-from agent.times import format_time
+from offnorm.agent.errors import InputError
+from offnorm.agent.text import printable
+from offnorm.agent.times import format_time
 
 if TYPE_CHECKING:
-    from agent.pipeline.records import Version
-    from agent.store.database import Database
+    from offnorm.agent.pipeline.records import Version
+    from offnorm.agent.store.database import Database
 
 app = typer.Typer(
     name="models", help="List, compare and choose a unit's models.", no_args_is_help=True
@@ -45,8 +45,8 @@ def list_(
     as_json: AsJson = False,
 ) -> None:
     """List the versions, oldest first, and say how training stands."""
-    from agent.store.queries import list_versions, read_memos
-    from agent.training.state import TrainingState
+    from offnorm.agent.store.queries import list_versions, read_memos
+    from offnorm.agent.training.state import TrainingState
 
     config = read_config(config_file)
     if unit is not None:
@@ -94,7 +94,7 @@ def _figure(value: float | None, form: str) -> str | None:
 
 def _find(config_file: Path, unit: str, *numbers: int | None) -> tuple["Database", list["Version"]]:
     """None is the version in force."""
-    from agent.store.queries import list_versions
+    from offnorm.agent.store.queries import list_versions
 
     config = read_config(config_file)
     require_unit(unit, config.units)
@@ -201,8 +201,8 @@ def import_(
     by: By = None,
 ) -> None:
     """Put a model file in force at once. It counts as approved."""
-    from agent.model_file import read_model
-    from models.file import dumps
+    from offnorm.agent.model_file import read_model
+    from offnorm.models.file import dumps
 
     content = base64.b64encode(dumps(read_model(file))).decode()
     act(config_file, "import", by, unit=unit, content=content, file=file.name)
@@ -216,9 +216,9 @@ def export(
     version: Annotated[int | None, _or("the one in force")] = None,
 ) -> None:
     """Write a version to a file, for `score` or for another box."""
-    from agent.model_file import check_writable, write_model
-    from agent.store.queries import model_file
-    from models.file import loads
+    from offnorm.agent.model_file import check_writable, write_model
+    from offnorm.agent.store.queries import model_file
+    from offnorm.models.file import loads
 
     check_writable(out)
     database, (found,) = _find(config_file, unit, version)

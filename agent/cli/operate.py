@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
-from agent.cli.common import By, ConfigFile, UnitName, act
-from agent.errors import InputError
+from offnorm.agent.cli.common import By, ConfigFile, UnitName, act
+from offnorm.agent.errors import InputError
 
 AlarmId = Annotated[
     int | None, typer.Option("--alarm", metavar="ID", help="Which alarm. Default: the latest.")

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import BinaryIO
 
-from agent.text import printable
+from offnorm.agent.text import printable
 
 
 @contextmanager

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from agent.cli.file_options import Files, ModelFile, Resample, reads_files
-from agent.errors import InputError
-from agent.text import printable
+from offnorm.agent.cli.file_options import Files, ModelFile, Resample, reads_files
+from offnorm.agent.errors import InputError
+from offnorm.agent.text import printable
 
 if TYPE_CHECKING:
-    from agent.tables.feed import Reading
+    from offnorm.agent.tables.feed import Reading
 
 _MOST_FILES = 200
 
@@ -27,10 +27,10 @@ def report(
     resample: Resample = False,
 ) -> Callable[[], None]:
     """Score files with a model, and write one HTML file with the charts and the alarms."""
-    from agent.model_file import read_model
-    from agent.tables.scoring import open_feed
-    from agent.web.file_report import report_file
-    from agent.web.report import report_page
+    from offnorm.agent.model_file import read_model
+    from offnorm.agent.tables.scoring import open_feed
+    from offnorm.agent.web.file_report import report_file
+    from offnorm.agent.web.report import report_page
 
     # A mistyped name must not cost anyone their data.
     if out.suffix.lower() not in (".html", ".htm"):

@@ -1,15 +1,15 @@
 """`run` and `reload`."""
 
-from agent.cli.common import ConfigFile, read_config
-from agent.control import ask
+from offnorm.agent.cli.common import ConfigFile, read_config
+from offnorm.agent.control import ask
 
 
 def run(config_file: ConfigFile) -> None:
     """Watch the units of a configuration until stopped. This is the service."""
     import asyncio
 
-    from agent.service import run as service
-    from agent.service.logs import set_up_logging
+    from offnorm.agent.service import run as service
+    from offnorm.agent.service.logs import set_up_logging
 
     set_up_logging()
     asyncio.run(service.run(config_file))

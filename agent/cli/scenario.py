@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
-from agent.cli.common import AsJson, ConfigFile, print_json
-from agent.errors import InputError, OperationError
+from offnorm.agent.cli.common import AsJson, ConfigFile, print_json
+from offnorm.agent.errors import InputError, OperationError
 
 
 def run_scenario(
@@ -20,9 +20,9 @@ def run_scenario(
     json: AsJson = False,
 ) -> None:
     """Run a scenario against a configuration's agent. Exit status 1: an expectation failed."""
-    from agent.cli.rig.process import run_until_stopped
-    from agent.cli.rig.trial import run_trial
-    from agent.cli.rig.verdict_report import as_json, print_report
+    from offnorm.agent.cli.rig.process import run_until_stopped
+    from offnorm.agent.cli.rig.trial import run_trial
+    from offnorm.agent.cli.rig.verdict_report import as_json, print_report
 
     if keep is not None:
         if keep.exists() and (not keep.is_dir() or any(keep.iterdir())):

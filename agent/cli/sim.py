@@ -8,21 +8,21 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from agent.cli import sim_control
-from agent.cli.file_options import dialect_options, option
-from agent.cli.output import Progress
-from agent.cli.scenario import run_scenario
-from agent.cli.shared_options import with_options
-from agent.cli.sim_control import HOST, PORT
-from agent.errors import InputError
-from agent.tables.dialect import Dialect
-from agent.times import format_duration, parse_duration, parse_time, wall_clock
-from sim.settings import Setup
-from sim.table import PLANTS, create_plant, plant_class
+from offnorm.agent.cli import sim_control
+from offnorm.agent.cli.file_options import dialect_options, option
+from offnorm.agent.cli.output import Progress
+from offnorm.agent.cli.scenario import run_scenario
+from offnorm.agent.cli.shared_options import with_options
+from offnorm.agent.cli.sim_control import HOST, PORT
+from offnorm.agent.errors import InputError
+from offnorm.agent.tables.dialect import Dialect
+from offnorm.agent.times import format_duration, parse_duration, parse_time, wall_clock
+from offnorm.sim.settings import Setup
+from offnorm.sim.table import PLANTS, create_plant, plant_class
 
 if TYPE_CHECKING:
-    from sim.plant import Row
-    from sim.player import Player
+    from offnorm.sim.plant import Row
+    from offnorm.sim.player import Player
 
 _NAMES = ", ".join(PLANTS)
 
@@ -67,9 +67,9 @@ def serve(
     ] = None,
 ) -> None:
     """Serve a plant, a file or a scenario until Ctrl-C."""
-    from agent.cli.rig.process import run_until_stopped
-    from sim.feeds import Feed, PlantFeed
-    from sim.player import Player
+    from offnorm.agent.cli.rig.process import run_until_stopped
+    from offnorm.sim.feeds import Feed, PlantFeed
+    from offnorm.sim.player import Player
 
     pace, past = _speed(speed), parse_duration(history) if history else 0
     for_files = batch_column or period or dialect != Dialect()
@@ -84,7 +84,7 @@ def serve(
     elif not Path(what).exists():
         raise InputError(f"{what} is neither a file nor a plant ({_NAMES})")
     elif what.lower().endswith(".toml"):
-        from agent.cli.rig.scenario_file import load_scenario, scenario_player
+        from offnorm.agent.cli.rig.scenario_file import load_scenario, scenario_player
 
         if setup != Setup() or history or for_files:
             raise InputError("a scenario takes only --port, --host and --speed")
@@ -93,7 +93,7 @@ def serve(
     elif setup != Setup(setup.seed):
         raise InputError("--mode, --uneven, --severity and --rho are for plants, not for files")
     else:
-        from agent.cli.rig.file_feed import file_feed
+        from offnorm.agent.cli.rig.file_feed import file_feed
 
         spacing = parse_duration(period) if period else None
         feed = file_feed(Path(what), dialect, batch_column, spacing)
@@ -104,7 +104,7 @@ def serve(
 async def _serve(player: "Player", host: str, port: int) -> None:
     import asyncio
 
-    from sim.server.nodes import node_id
+    from offnorm.sim.server.nodes import node_id
 
     async with player.serving(port, host) as url:
         feed = player.feed
@@ -146,7 +146,7 @@ def export(
     ] = "2026-01-01T00:00:00Z",
 ) -> None:
     """Write a run of a simulated plant as a CSV file."""
-    from sim.export import benchmark_rows, write_csv
+    from offnorm.sim.export import benchmark_rows, write_csv
 
     simulated, progress = create_plant(plant, setup), Progress()
     run, expected = benchmark_rows(simulated, fault, batches, rows)

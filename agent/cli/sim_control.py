@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
-from agent.cli.file_options import option
-from agent.errors import InputError, OperationError
+from offnorm.agent.cli.file_options import option
+from offnorm.agent.errors import InputError, OperationError
 
 PORT, HOST = 4840, "127.0.0.1"
 
@@ -61,9 +61,9 @@ def instrument(
 
 
 def _call(host: str, port: int, method: str, *arguments: object) -> None:
-    from agent.cli.rig.process import run_until_stopped
-    from sim.server.methods import call
-    from sim.server.server import endpoint
+    from offnorm.agent.cli.rig.process import run_until_stopped
+    from offnorm.sim.server.methods import call
+    from offnorm.sim.server.server import endpoint
 
     async def call_it() -> bool:
         await call(endpoint(host, port), method, *arguments)

@@ -2,13 +2,20 @@
 
 from typing import TYPE_CHECKING, Any
 
-from agent.cli.common import AsJson, ConfigFile, print_json, print_table, read_config, read_data_dir
-from agent.control import NotRunning, ask
-from agent.errors import OperationError
-from agent.text import printable
+from offnorm.agent.cli.common import (
+    AsJson,
+    ConfigFile,
+    print_json,
+    print_table,
+    read_config,
+    read_data_dir,
+)
+from offnorm.agent.control import NotRunning, ask
+from offnorm.agent.errors import OperationError
+from offnorm.agent.text import printable
 
 if TYPE_CHECKING:
-    from agent.config.plant import Config
+    from offnorm.agent.config.plant import Config
 
 
 def status(config_file: ConfigFile, as_json: AsJson = False) -> None:
@@ -25,9 +32,9 @@ def status(config_file: ConfigFile, as_json: AsJson = False) -> None:
 
 
 def _as_left(config: "Config", why: str) -> dict[str, Any]:
-    from agent.store.database import Database
-    from agent.store.last_status import last_status
-    from agent.times import wall_clock
+    from offnorm.agent.store.database import Database
+    from offnorm.agent.store.last_status import last_status
+    from offnorm.agent.times import wall_clock
 
     return last_status(config, Database(config.data_dir), why, wall_clock()).model_dump(mode="json")
 

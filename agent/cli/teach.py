@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
-from agent.cli.common import By, ConfigFile, Since, UnitName, Until, act
-from agent.errors import InputError
-from agent.times import parse_time
+from offnorm.agent.cli.common import By, ConfigFile, Since, UnitName, Until, act
+from offnorm.agent.errors import InputError
+from offnorm.agent.times import parse_time
 
 SinceOrNow = Annotated[
     str | None,

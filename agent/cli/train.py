@@ -4,17 +4,17 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from agent.cli.file_options import Files, option, reads_files
-from agent.errors import InputError
-from agent.text import printable
-from agent.times import format_duration, format_time, parse_duration
-from models.monitors.table import MONITORS
-from models.settings import Settings
+from offnorm.agent.cli.file_options import Files, option, reads_files
+from offnorm.agent.errors import InputError
+from offnorm.agent.text import printable
+from offnorm.agent.times import format_duration, format_time, parse_duration
+from offnorm.models.monitors.table import MONITORS
+from offnorm.models.settings import Settings
 
 if TYPE_CHECKING:
-    from agent.tables.feed import Reading
-    from agent.tables.history import History
-    from models.model import Model
+    from offnorm.agent.tables.feed import Reading
+    from offnorm.agent.tables.history import History
+    from offnorm.models.model import Model
 
 _MOST_LINES = 8
 
@@ -63,10 +63,10 @@ def train(
     ] = None,
 ) -> Callable[[], None]:
     """Learn what is normal from files, and write a model."""
-    from agent.model_file import check_writable, write_model
-    from agent.tables.history import Choice
-    from agent.tables.times.spans import Span
-    from agent.tables.training import train_on_files
+    from offnorm.agent.model_file import check_writable, write_model
+    from offnorm.agent.tables.history import Choice
+    from offnorm.agent.tables.times.spans import Span
+    from offnorm.agent.tables.training import train_on_files
 
     named: dict[str, Any] = {
         "monitors": tuple(monitor or ()),
@@ -97,7 +97,7 @@ def train(
 
 
 def _summary(model: "Model", history: "History", out: Path) -> Iterator[str]:
-    from agent.tables.names import listed
+    from offnorm.agent.tables.names import listed
 
     summary, settings = model.summary, model.settings
     read = sum(map(len, history.parts))

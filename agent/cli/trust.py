@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
-from agent.cli.common import ConfigFile, read_config
-from agent.errors import InputError
+from offnorm.agent.cli.common import ConfigFile, read_config
+from offnorm.agent.errors import InputError
 
 
 def trust(
@@ -17,7 +17,7 @@ def trust(
     remove: Annotated[bool, typer.Option("--remove", help="Stop trusting it instead.")] = False,
 ) -> None:
     """List offnorm's own certificate and those it trusts or has refused, or trust one."""
-    from agent.security import certificates
+    from offnorm.agent.security import certificates
 
     pki = certificates.Pki(read_config(config_file).data_dir)
     known = [

@@ -5,8 +5,8 @@ from typing import Annotated
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationInfo
 
-from agent.errors import InputError
-from agent.times import parse_duration
+from offnorm.agent.errors import InputError
+from offnorm.agent.times import parse_duration
 
 
 class Table(BaseModel):

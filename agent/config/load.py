@@ -9,9 +9,9 @@ from typing import Any, TypeVar, get_args
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from agent.config.plant import Config, Head
-from agent.config.unit import UnitConfig
-from agent.errors import InputError, near_miss
+from offnorm.agent.config.plant import Config, Head
+from offnorm.agent.config.unit import UnitConfig
+from offnorm.agent.errors import InputError, near_miss
 
 T = TypeVar("T", bound=BaseModel)
 

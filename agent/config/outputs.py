@@ -16,10 +16,10 @@ from pydantic import (
     model_validator,
 )
 
-from agent.config.fields import Duration, LocalPath, Table, duration
-from agent.config.secret import SecretFile
-from agent.errors import InputError
-from agent.times import SECOND, parse_duration
+from offnorm.agent.config.fields import Duration, LocalPath, Table, duration
+from offnorm.agent.config.secret import SecretFile
+from offnorm.agent.errors import InputError
+from offnorm.agent.times import SECOND, parse_duration
 
 MQTT_PORTS = {"mqtt": 1883, "mqtts": 8883}
 _NEVER = 0

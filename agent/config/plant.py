@@ -5,13 +5,13 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, BaseModel, Field, model_validator
 
-from agent.config.fields import LocalPath, Table
-from agent.config.outputs import OutputsConfig
-from agent.config.source import SourceConfig
-from agent.config.store import StoreConfig
-from agent.config.unit import UnitConfig
-from agent.config.web import WebConfig
-from agent.errors import near_miss
+from offnorm.agent.config.fields import LocalPath, Table
+from offnorm.agent.config.outputs import OutputsConfig
+from offnorm.agent.config.source import SourceConfig
+from offnorm.agent.config.store import StoreConfig
+from offnorm.agent.config.unit import UnitConfig
+from offnorm.agent.config.web import WebConfig
+from offnorm.agent.errors import near_miss
 
 MOST_UNITS = 500
 

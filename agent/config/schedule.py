@@ -3,8 +3,8 @@
 import re
 from dataclasses import dataclass
 
-from agent.errors import InputError
-from agent.times import SECOND, parse_duration
+from offnorm.agent.errors import InputError
+from offnorm.agent.times import SECOND, parse_duration
 
 _SHORTHANDS = {
     "@hourly": "0 * * * *",

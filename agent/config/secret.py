@@ -6,7 +6,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, ValidationInfo
 
-from agent.errors import InputError
+from offnorm.agent.errors import InputError
 
 _CREDENTIAL = "credential:"
 

@@ -5,9 +5,9 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, field_validator, model_validator
 
-from agent.config.fields import Duration, LocalPath, Table, duration
-from agent.config.nodeid import parse_node_id
-from agent.config.secret import SecretFile
+from offnorm.agent.config.fields import Duration, LocalPath, Table, duration
+from offnorm.agent.config.nodeid import parse_node_id
+from offnorm.agent.config.secret import SecretFile
 
 
 def _node_id(text: str) -> str:

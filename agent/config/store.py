@@ -4,7 +4,7 @@ from typing import Self
 
 from pydantic import ByteSize, Field, model_validator
 
-from agent.config.fields import Duration, Table, duration
+from offnorm.agent.config.fields import Duration, Table, duration
 
 
 class StoreConfig(Table):

@@ -4,14 +4,14 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from agent.config.fields import Duration, LocalPath, Table, duration
-from agent.config.schedule import Schedule, parse_schedule
-from agent.config.source import NodeId
-from agent.pipeline.records import Layout
-from agent.times import DAY
-from models.needs import BATCHES_NEEDED, rows_needed
-from models.rows import Control
-from models.settings import Settings
+from offnorm.agent.config.fields import Duration, LocalPath, Table, duration
+from offnorm.agent.config.schedule import Schedule, parse_schedule
+from offnorm.agent.config.source import NodeId
+from offnorm.agent.pipeline.records import Layout
+from offnorm.agent.times import DAY
+from offnorm.models.needs import BATCHES_NEEDED, rows_needed
+from offnorm.models.rows import Control
+from offnorm.models.settings import Settings
 
 MOST_TAGS = 2000
 SHORTEST_PERIOD = 10_000

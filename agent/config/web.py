@@ -6,8 +6,8 @@ from typing import Self
 
 from pydantic import field_validator, model_validator
 
-from agent.config.fields import LocalPath, Table
-from agent.config.secret import SecretFile
+from offnorm.agent.config.fields import LocalPath, Table
+from offnorm.agent.config.secret import SecretFile
 
 
 def _split(listen: str) -> tuple[IPv4Address | IPv6Address, int]:

@@ -10,9 +10,9 @@ import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import replace
 
-from agent.errors import OperationError
-from agent.outputs.output import Output
-from agent.pipeline.records import Event
+from offnorm.agent.errors import OperationError
+from offnorm.agent.outputs.output import Output
+from offnorm.agent.pipeline.records import Event
 
 FIRST_PAUSE_S = 1.0
 LONGEST_PAUSE_S = 30.0

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from hashlib import sha256
 from html import escape
 
-from agent.outputs.messages import Json, event_json, event_line
-from agent.pipeline.records import Event
+from offnorm.agent.outputs.messages import Json, event_json, event_line
+from offnorm.agent.pipeline.records import Event
 
 # Below every service's limit, even once escaped.
 _MOST_CHARACTERS = 1000

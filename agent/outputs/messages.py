@@ -3,11 +3,11 @@
 from collections import Counter
 from typing import Any
 
-from agent.outputs.output import is_failed_output
-from agent.pipeline.records import Event
-from agent.pipeline.status import AgentStatus, EventView, UnitState, UnitStatus
-from agent.text import printable
-from agent.times import SECOND, format_time
+from offnorm.agent.outputs.output import is_failed_output
+from offnorm.agent.pipeline.records import Event
+from offnorm.agent.pipeline.status import AgentStatus, EventView, UnitState, UnitStatus
+from offnorm.agent.text import printable
+from offnorm.agent.times import SECOND, format_time
 
 Json = dict[str, Any]
 

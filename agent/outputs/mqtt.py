@@ -10,15 +10,15 @@ import json
 from hashlib import sha256
 from time import monotonic
 
-from agent.config.outputs import MqttOutput
-from agent.outputs.courier import Courier, Refused, Undelivered, next_pause
-from agent.outputs.messages import event_json, state_json
-from agent.outputs.mqtt_link import Link, connected
-from agent.outputs.output import Output
-from agent.pipeline.records import Event
-from agent.pipeline.status import AgentStatus, UnitState
-from agent.tasks import together
-from agent.times import SECOND
+from offnorm.agent.config.outputs import MqttOutput
+from offnorm.agent.outputs.courier import Courier, Refused, Undelivered, next_pause
+from offnorm.agent.outputs.messages import event_json, state_json
+from offnorm.agent.outputs.mqtt_link import Link, connected
+from offnorm.agent.outputs.output import Output
+from offnorm.agent.pipeline.records import Event
+from offnorm.agent.pipeline.status import AgentStatus, UnitState
+from offnorm.agent.tasks import together
+from offnorm.agent.times import SECOND
 
 SHORTEST_EXPIRY_S = 30
 _LOOK_EVERY_S = 1.0

@@ -17,11 +17,11 @@ from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 
-from agent.config.outputs import MqttOutput
-from agent.config.secret import read_password, secret_path
-from agent.errors import InputError
-from agent.outputs.courier import Choked, Refused, Undelivered
-from agent.outputs.network import client_context, describe
+from offnorm.agent.config.outputs import MqttOutput
+from offnorm.agent.config.secret import read_password, secret_path
+from offnorm.agent.errors import InputError
+from offnorm.agent.outputs.courier import Choked, Refused, Undelivered
+from offnorm.agent.outputs.network import client_context, describe
 
 # The broker publishes the will after one and a half of these without a word.
 KEEP_ALIVE_S = 10

@@ -5,7 +5,7 @@ import socket
 import ssl
 from pathlib import Path
 
-from agent.errors import InputError
+from offnorm.agent.errors import InputError
 
 
 def client_context(

@@ -12,14 +12,14 @@ from asyncua import Server, ua
 # Server.init() would import this on the event loop, and it is the library's largest module.
 from asyncua.server.standard_address_space import standard_address_space  # noqa: F401
 
-from agent.config.outputs import OpcuaOutput
-from agent.errors import OperationError
-from agent.outputs.network import describe
-from agent.outputs.opcua_access import Gate, GuardedServer
-from agent.outputs.opcua_variables import Variable, variables
-from agent.outputs.output import Output
-from agent.security.certificates import Pki
-from agent.times import SECOND
+from offnorm.agent.config.outputs import OpcuaOutput
+from offnorm.agent.errors import OperationError
+from offnorm.agent.outputs.network import describe
+from offnorm.agent.outputs.opcua_access import Gate, GuardedServer
+from offnorm.agent.outputs.opcua_variables import Variable, variables
+from offnorm.agent.outputs.output import Output
+from offnorm.agent.security.certificates import Pki
+from offnorm.agent.times import SECOND
 
 NAMESPACE = "urn:offnorm:output"
 _POLICIES = ("Aes256Sha256RsaPss", "Aes128Sha256RsaOaep", "Basic256Sha256")

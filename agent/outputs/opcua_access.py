@@ -12,8 +12,8 @@ from asyncua.crypto.permission_rules import USER_TYPES, User, UserRole
 from asyncua.server.binary_server_asyncio import BinaryServer, OPCUAProtocol
 from asyncua.server.internal_server import InternalServer
 
-from agent.outputs.output import Output
-from agent.security.certificates import Pki, der, fingerprint
+from offnorm.agent.outputs.output import Output
+from offnorm.agent.security.certificates import Pki, der, fingerprint
 
 _MOST_SESSIONS = 100
 _MOST_MESSAGE_BYTES = 4 << 20

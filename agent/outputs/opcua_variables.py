@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import Literal, NamedTuple
 
-from agent.outputs.messages import blind_spots
-from agent.pipeline.alarm_states import AlarmState
-from agent.pipeline.status import AgentStatus, UnitState, UnitStatus
+from offnorm.agent.outputs.messages import blind_spots
+from offnorm.agent.pipeline.alarm_states import AlarmState
+from offnorm.agent.pipeline.status import AgentStatus, UnitState, UnitStatus
 
 # Written out, because displays are built on these numbers. 0, which many show for a variable that
 # they cannot read, must not mean normal.

@@ -9,11 +9,11 @@ from importlib import import_module
 from time import monotonic
 from typing import Any, Protocol
 
-from agent.config.fields import Table
-from agent.config.plant import Config
-from agent.pipeline.health import Problem
-from agent.pipeline.records import Event, Memo, Record
-from agent.pipeline.status import AgentStatus, UnitState, UnitStatus
+from offnorm.agent.config.fields import Table
+from offnorm.agent.config.plant import Config
+from offnorm.agent.pipeline.health import Problem
+from offnorm.agent.pipeline.records import Event, Memo, Record
+from offnorm.agent.pipeline.status import AgentStatus, UnitState, UnitStatus
 
 # A failure that the next attempts cure is not worth anybody's attention.
 GRACE_S = 5.0
@@ -57,7 +57,7 @@ class Output:
         self._table = settings
         self.memo_key = self.name.replace(" ", "/")
         self.problem_kind = problem_kind(*keys)
-        self._module = f"agent.outputs.{keys[0]}"
+        self._module = f"offnorm.agent.outputs.{keys[0]}"
         self._failures: dict[str, tuple[float, str]] = {}
         self._notices: dict[str, tuple[float, str]] = {}
 

@@ -11,18 +11,18 @@ from contextlib import suppress
 
 import httpx
 
-from agent.config.outputs import WebhookOutput
-from agent.config.secret import read_password
-from agent.errors import InputError
-from agent.outputs import messages
-from agent.outputs.courier import Choked, Courier, Refused, Undelivered
-from agent.outputs.formats import LINE_FORMATS, pagerduty
-from agent.outputs.messages import Json
-from agent.outputs.network import client_context, describe
-from agent.outputs.output import Output, problem_kind
-from agent.pipeline.records import Event
-from agent.pipeline.status import AgentStatus, UnitState
-from agent.tasks import together
+from offnorm.agent.config.outputs import WebhookOutput
+from offnorm.agent.config.secret import read_password
+from offnorm.agent.errors import InputError
+from offnorm.agent.outputs import messages
+from offnorm.agent.outputs.courier import Choked, Courier, Refused, Undelivered
+from offnorm.agent.outputs.formats import LINE_FORMATS, pagerduty
+from offnorm.agent.outputs.messages import Json
+from offnorm.agent.outputs.network import client_context, describe
+from offnorm.agent.outputs.output import Output, problem_kind
+from offnorm.agent.pipeline.records import Event
+from offnorm.agent.pipeline.status import AgentStatus, UnitState
+from offnorm.agent.tasks import together
 
 logging.getLogger("httpx").setLevel(logging.WARNING)  # below that, it logs every address
 

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from agent.pipeline.records import Alarm
-from agent.times import DAY
+from offnorm.agent.pipeline.records import Alarm
+from offnorm.agent.times import DAY
 
 # The standard's three in a minute is for loops that scan in a second; this is the same in samples.
 _CHATTER_ALARMS = 3

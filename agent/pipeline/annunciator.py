@@ -4,11 +4,11 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from agent.errors import InputError
-from agent.pipeline.alarm_states import TRANSITIONS, AlarmState, Trigger
-from agent.pipeline.records import Alarm, Blame, Emit, Event, Memo
-from agent.pipeline.status import AlarmView, sentence
-from agent.times import describe_duration, format_time
+from offnorm.agent.errors import InputError
+from offnorm.agent.pipeline.alarm_states import TRANSITIONS, AlarmState, Trigger
+from offnorm.agent.pipeline.records import Alarm, Blame, Emit, Event, Memo
+from offnorm.agent.pipeline.status import AlarmView, sentence
+from offnorm.agent.times import describe_duration, format_time
 
 _SILENT = (AlarmState.SHELVED, AlarmState.OUT_OF_SERVICE)
 

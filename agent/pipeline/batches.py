@@ -1,7 +1,7 @@
 """Batch tracking: makes sure that no batch is scored from the wrong position."""
 
-from agent.pipeline.samples import Samples
-from models.rows import IDLE, UNKNOWN, Labels
+from offnorm.agent.pipeline.samples import Samples
+from offnorm.models.rows import IDLE, UNKNOWN, Labels
 
 
 class BatchTracker:

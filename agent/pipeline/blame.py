@@ -5,9 +5,9 @@ from math import isfinite
 
 import numpy as np
 
-from agent.pipeline.records import Blame
-from models.rows import Floats
-from models.scores import Scores
+from offnorm.agent.pipeline.records import Blame
+from offnorm.models.rows import Floats
+from offnorm.models.scores import Scores
 
 _MOST = 3
 _LEAST_SHARE = 0.1

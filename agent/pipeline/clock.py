@@ -9,8 +9,8 @@ from typing import Literal
 
 import numpy as np
 
-from agent.times import SECOND
-from models.rows import Ints
+from offnorm.agent.times import SECOND
+from offnorm.models.rows import Ints
 
 JITTER = 2 * SECOND  # a smaller step is no jump
 STOPPED_AFTER = 5 * SECOND

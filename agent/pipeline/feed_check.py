@@ -1,11 +1,11 @@
 """Checks that a model from elsewhere fits the live feed, until it has once been seen to."""
 
-from agent.pipeline.health import Problem
-from agent.pipeline.recent import Recent
-from agent.pipeline.records import Emit, Memo
-from agent.pipeline.scorer import Scorer, for_model
-from agent.pipeline.tag_health import name_some
-from models.review import FEED_ROWS, feed_mismatch
+from offnorm.agent.pipeline.health import Problem
+from offnorm.agent.pipeline.recent import Recent
+from offnorm.agent.pipeline.records import Emit, Memo
+from offnorm.agent.pipeline.scorer import Scorer, for_model
+from offnorm.agent.pipeline.tag_health import name_some
+from offnorm.models.review import FEED_ROWS, feed_mismatch
 
 # The others were trained on what this agent sampled.
 _FROM_ELSEWHERE = ("supplied", "imported", "learned")

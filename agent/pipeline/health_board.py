@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from agent.pipeline.health import Problem
-from agent.pipeline.records import Emit, Event, Memo
-from agent.times import SECOND, describe_duration
+from offnorm.agent.pipeline.health import Problem
+from offnorm.agent.pipeline.records import Emit, Event, Memo
+from offnorm.agent.times import SECOND, describe_duration
 
 MEMO_KEY = "health"
 # After a restart, a problem that stood before gets this long to show that it still does.

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from agent.pipeline.readings import LONG_AGO, Readings
-from models.rows import UNKNOWN, Flags, Ints
+from offnorm.agent.pipeline.readings import LONG_AGO, Readings
+from offnorm.models.rows import UNKNOWN, Flags, Ints
 
 
 class Heartbeat:

@@ -3,15 +3,22 @@
 from collections.abc import Collection, Sequence
 from itertools import compress
 
-from agent.pipeline.alarm_states import AlarmState
-from agent.pipeline.blame import number
-from agent.pipeline.health import Problem
-from agent.pipeline.status import AlarmView, Statistic, UnitState, UnitStatus, moment, sentence
-from agent.pipeline.tag_health import name_some
-from agent.pipeline.unit import Unit
-from agent.times import to_datetime
-from models.rows import UNKNOWN
-from models.scores import Reason
+from offnorm.agent.pipeline.alarm_states import AlarmState
+from offnorm.agent.pipeline.blame import number
+from offnorm.agent.pipeline.health import Problem
+from offnorm.agent.pipeline.status import (
+    AlarmView,
+    Statistic,
+    UnitState,
+    UnitStatus,
+    moment,
+    sentence,
+)
+from offnorm.agent.pipeline.tag_health import name_some
+from offnorm.agent.pipeline.unit import Unit
+from offnorm.agent.times import to_datetime
+from offnorm.models.rows import UNKNOWN
+from offnorm.models.scores import Reason
 
 UNSCORED: dict[Reason, tuple[UnitState, str]] = {
     Reason.IDLE: (UnitState.IDLE, "between batches"),

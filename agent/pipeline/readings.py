@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from agent.pipeline.samples import Qualities, Quality
-from models.rows import UNKNOWN, Floats, Ints, Labels
+from offnorm.agent.pipeline.samples import Qualities, Quality
+from offnorm.models.rows import UNKNOWN, Floats, Ints, Labels
 
 LONG_AGO = -(2**62)
 _PADDING = " \t\r\n\0"  # PLCs fill text to a fixed length

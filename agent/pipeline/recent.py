@@ -2,7 +2,7 @@
 
 from collections import deque
 
-from models.rows import IDLE, UNKNOWN, Rows
+from offnorm.models.rows import IDLE, UNKNOWN, Rows
 
 LEAST_ROWS = 200
 MOST_BATCH_ROWS = 50_000

@@ -8,9 +8,9 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from agent.pipeline.alarm_states import AlarmState
-from agent.pipeline.samples import Qualities, Quality
-from models.rows import Control, Flags, Floats, Ints, Rows
+from offnorm.agent.pipeline.alarm_states import AlarmState
+from offnorm.agent.pipeline.samples import Qualities, Quality
+from offnorm.models.rows import Control, Flags, Floats, Ints, Rows
 
 
 @dataclass(frozen=True)

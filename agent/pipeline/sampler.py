@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from agent.pipeline.readings import LONG_AGO, Readings
-from agent.pipeline.samples import Samples
-from models.rows import UNKNOWN, Control, Flags, Ints, Labels, Rows
+from offnorm.agent.pipeline.readings import LONG_AGO, Readings
+from offnorm.agent.pipeline.samples import Samples
+from offnorm.models.rows import UNKNOWN, Control, Flags, Ints, Labels, Rows
 
 MAX_ROWS = 1000
 _MAX_CELLS = 250_000

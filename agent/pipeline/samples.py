@@ -8,7 +8,7 @@ from enum import IntEnum
 import numpy as np
 from numpy.typing import NDArray
 
-from models.rows import UNKNOWN, Control, Flags, Rows
+from offnorm.models.rows import UNKNOWN, Control, Flags, Rows
 
 Qualities = NDArray[np.uint8]
 

@@ -4,15 +4,15 @@ from collections.abc import Callable, Collection, Mapping
 
 import numpy as np
 
-from agent.pipeline.alarm_states import AlarmState
-from agent.pipeline.annunciator import Annunciator
-from agent.pipeline.blame import blame
-from agent.pipeline.records import Judgement, Version
-from agent.pipeline.stillness import Stillness
-from agent.pipeline.worsening import Known, deviations
-from models.model import Model
-from models.rows import Floats, Rows
-from models.scores import Reason, Scores
+from offnorm.agent.pipeline.alarm_states import AlarmState
+from offnorm.agent.pipeline.annunciator import Annunciator
+from offnorm.agent.pipeline.blame import blame
+from offnorm.agent.pipeline.records import Judgement, Version
+from offnorm.agent.pipeline.stillness import Stillness
+from offnorm.agent.pipeline.worsening import Known, deviations
+from offnorm.models.model import Model
+from offnorm.models.rows import Floats, Rows
+from offnorm.models.scores import Reason, Scores
 
 _LARGEST_INDEX = 1e12
 _WATCHING = (AlarmState.ACKNOWLEDGED, AlarmState.SHELVED)

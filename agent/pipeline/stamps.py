@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from agent.pipeline.readings import LONG_AGO
-from agent.times import SECOND
-from models.rows import Flags, Ints
+from offnorm.agent.pipeline.readings import LONG_AGO
+from offnorm.agent.times import SECOND
+from offnorm.models.rows import Flags, Ints
 
 _STAMP_LAG = 10 * SECOND  # how much older than the message before a new value may claim to be
 _STAMP_LEAD = SECOND

@@ -6,10 +6,10 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel
 
-from agent.pipeline.alarm_states import AlarmState
-from agent.pipeline.health import Problem
-from agent.pipeline.records import Alarm, Blame, Event
-from agent.times import format_time, to_datetime
+from offnorm.agent.pipeline.alarm_states import AlarmState
+from offnorm.agent.pipeline.health import Problem
+from offnorm.agent.pipeline.records import Alarm, Blame, Event
+from offnorm.agent.times import format_time, to_datetime
 
 
 class UnitState(StrEnum):

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from agent.pipeline.health import Problem
-from agent.pipeline.tag_health import Debounced, flagged, name_some, run_lengths
-from models.model import Model
-from models.rows import Flags, Floats, Ints
+from offnorm.agent.pipeline.health import Problem
+from offnorm.agent.pipeline.tag_health import Debounced, flagged, name_some, run_lengths
+from offnorm.models.model import Model
+from offnorm.models.rows import Flags, Floats, Ints
 
 _FROZEN_FACTOR = 3
 _LEAST_FROZEN_ROWS = 20

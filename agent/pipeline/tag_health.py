@@ -8,11 +8,11 @@ from itertools import compress
 
 import numpy as np
 
-from agent.pipeline.health import Problem
-from agent.pipeline.records import Block
-from agent.pipeline.samples import Quality
-from agent.times import SECOND
-from models.rows import IDLE, Control, Flags, Ints, Rows
+from offnorm.agent.pipeline.health import Problem
+from offnorm.agent.pipeline.records import Block
+from offnorm.agent.pipeline.samples import Quality
+from offnorm.agent.times import SECOND
+from offnorm.models.rows import IDLE, Control, Flags, Ints, Rows
 
 _RECOVERY_ROWS = 5
 _MOST_NAMED = 6

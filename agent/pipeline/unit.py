@@ -5,21 +5,21 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from agent.errors import InputError, near_miss
-from agent.pipeline.annunciator import Annunciator
-from agent.pipeline.batches import BatchTracker
-from agent.pipeline.feed_check import FeedCheck
-from agent.pipeline.health import Problem
-from agent.pipeline.recent import LEAST_ROWS, Recent
-from agent.pipeline.records import Block, Emit, Event, Layout, Memo, Version
-from agent.pipeline.samples import Quality, Samples, running_label
-from agent.pipeline.scorer import Scorer, with_tags
-from agent.pipeline.status import Learning
-from agent.pipeline.tag_health import Qualities, name_some
-from agent.pipeline.unscored import Unscored
-from agent.times import format_time
-from models.model import Model
-from models.rows import IDLE, UNKNOWN
+from offnorm.agent.errors import InputError, near_miss
+from offnorm.agent.pipeline.annunciator import Annunciator
+from offnorm.agent.pipeline.batches import BatchTracker
+from offnorm.agent.pipeline.feed_check import FeedCheck
+from offnorm.agent.pipeline.health import Problem
+from offnorm.agent.pipeline.recent import LEAST_ROWS, Recent
+from offnorm.agent.pipeline.records import Block, Emit, Event, Layout, Memo, Version
+from offnorm.agent.pipeline.samples import Quality, Samples, running_label
+from offnorm.agent.pipeline.scorer import Scorer, with_tags
+from offnorm.agent.pipeline.status import Learning
+from offnorm.agent.pipeline.tag_health import Qualities, name_some
+from offnorm.agent.pipeline.unscored import Unscored
+from offnorm.agent.times import format_time
+from offnorm.models.model import Model
+from offnorm.models.rows import IDLE, UNKNOWN
 
 
 def tags_memo_key(unit: str) -> str:

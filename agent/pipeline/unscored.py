@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from agent.pipeline.health import Problem
-from agent.pipeline.tag_health import Debounced, patience
-from models.rows import Labels
-from models.scores import Reason
+from offnorm.agent.pipeline.health import Problem
+from offnorm.agent.pipeline.tag_health import Debounced, patience
+from offnorm.models.rows import Labels
+from offnorm.models.scores import Reason
 
 # Idle time and a planned change of mode are not here: nothing is missed in them.
 _WHY = {

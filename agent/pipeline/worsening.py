@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from models.rows import Floats
-from models.scores import Scores
+from offnorm.models.rows import Floats
+from offnorm.models.scores import Scores
 
 _GROWTH = 3.0
 _PLAIN_DEVIATION = 6.0

@@ -17,7 +17,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
-from agent.errors import InputError
+from offnorm.agent.errors import InputError
 
 Role = Literal["servers", "clients"]  # that we read from; that read from us
 State = Literal["trusted", "refused"]

@@ -7,27 +7,27 @@ from functools import partial
 from pathlib import Path
 from time import monotonic
 
-from agent.actions import Action
-from agent.config.load import load_config
-from agent.config.plant import Config
-from agent.errors import InputError, OperationError, near_miss
-from agent.pipeline.health import Problem
-from agent.pipeline.health_board import MEMO_KEY, HealthBoard, Scope
-from agent.pipeline.outlook import unit_status
-from agent.pipeline.records import Event
-from agent.pipeline.samples import Samples
-from agent.pipeline.status import AgentStatus, SourceStatus, UnitStatus
-from agent.pipeline.unit import Unit
-from agent.service import operator
-from agent.service.parts import parts_of
-from agent.service.supervisor import Part, Supervisor
-from agent.service.units import build_unit, close_orphan, find_orphans
-from agent.source.collector import Collector
-from agent.store.store import Store
-from agent.times import SECOND, to_datetime, wall_clock
-from agent.training.trainer import Trainer
-from agent.web.listener import check_web
-from models.errors import ModelError
+from offnorm.agent.actions import Action
+from offnorm.agent.config.load import load_config
+from offnorm.agent.config.plant import Config
+from offnorm.agent.errors import InputError, OperationError, near_miss
+from offnorm.agent.pipeline.health import Problem
+from offnorm.agent.pipeline.health_board import MEMO_KEY, HealthBoard, Scope
+from offnorm.agent.pipeline.outlook import unit_status
+from offnorm.agent.pipeline.records import Event
+from offnorm.agent.pipeline.samples import Samples
+from offnorm.agent.pipeline.status import AgentStatus, SourceStatus, UnitStatus
+from offnorm.agent.pipeline.unit import Unit
+from offnorm.agent.service import operator
+from offnorm.agent.service.parts import parts_of
+from offnorm.agent.service.supervisor import Part, Supervisor
+from offnorm.agent.service.units import build_unit, close_orphan, find_orphans
+from offnorm.agent.source.collector import Collector
+from offnorm.agent.store.store import Store
+from offnorm.agent.times import SECOND, to_datetime, wall_clock
+from offnorm.agent.training.trainer import Trainer
+from offnorm.agent.web.listener import check_web
+from offnorm.models.errors import ModelError
 
 log = logging.getLogger(__name__)
 

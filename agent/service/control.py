@@ -13,13 +13,13 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from agent.actions import ACTIONS, Action
-from agent.config.load import explain
-from agent.control import SOCKET_NAME, socket_address
-from agent.errors import InputError, OperationError
-from agent.service.agent import Agent
-from agent.text import printable
-from models.errors import ModelError
+from offnorm.agent.actions import ACTIONS, Action
+from offnorm.agent.config.load import explain
+from offnorm.agent.control import SOCKET_NAME, socket_address
+from offnorm.agent.errors import InputError, OperationError
+from offnorm.agent.service.agent import Agent
+from offnorm.agent.text import printable
+from offnorm.models.errors import ModelError
 
 log = logging.getLogger(__name__)
 

@@ -4,8 +4,8 @@ import logging
 import os
 import time
 
-from agent.store.journal import Journal
-from agent.text import printable
+from offnorm.agent.store.journal import Journal
+from offnorm.agent.text import printable
 
 log = logging.getLogger("offnorm")
 
@@ -26,8 +26,7 @@ def set_up_logging() -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(_Formatter())
     logging.basicConfig(level=logging.WARNING, handlers=[handler])
-    for ours in ("offnorm", "agent"):
-        logging.getLogger(ours).setLevel(logging.INFO)
+    log.setLevel(logging.INFO)
     # It logs every retry, and we report the same failures once, as health.
     logging.getLogger("asyncua").setLevel(logging.CRITICAL)
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import partial
 
-from agent.actions import (
+from offnorm.agent.actions import (
     Acknowledge,
     Action,
     Comment,
@@ -14,14 +14,14 @@ from agent.actions import (
     Unshelve,
     Verdict,
 )
-from agent.errors import InputError
-from agent.pipeline.alarm_states import Trigger
-from agent.pipeline.annunciator import alarm_event
-from agent.pipeline.records import Alarm, Event
-from agent.pipeline.unit import Unit
-from agent.store import queries
-from agent.store.store import Store
-from agent.training.trainer import Trainer
+from offnorm.agent.errors import InputError
+from offnorm.agent.pipeline.alarm_states import Trigger
+from offnorm.agent.pipeline.annunciator import alarm_event
+from offnorm.agent.pipeline.records import Alarm, Event
+from offnorm.agent.pipeline.unit import Unit
+from offnorm.agent.store import queries
+from offnorm.agent.store.store import Store
+from offnorm.agent.training.trainer import Trainer
 
 
 async def perform(

@@ -3,15 +3,15 @@
 from functools import partial
 from typing import TYPE_CHECKING
 
-from agent.outputs.output import outputs_of
-from agent.service.logs import log_events
-from agent.service.memory import trim_for_ever
-from agent.service.supervisor import Part
-from agent.store.housekeeping import Housekeeping
-from agent.store.retention import Limits
+from offnorm.agent.outputs.output import outputs_of
+from offnorm.agent.service.logs import log_events
+from offnorm.agent.service.memory import trim_for_ever
+from offnorm.agent.service.supervisor import Part
+from offnorm.agent.store.housekeeping import Housekeeping
+from offnorm.agent.store.retention import Limits
 
 if TYPE_CHECKING:
-    from agent.service.agent import Agent
+    from offnorm.agent.service.agent import Agent
 
 
 def parts_of(agent: "Agent") -> dict[str, Part]:
@@ -26,7 +26,7 @@ def parts_of(agent: "Agent") -> dict[str, Part]:
         "training": Part(agent.trainer.run),
     }
     if config.web is not None:
-        from agent.web.server import serve
+        from offnorm.agent.web.server import serve
 
         parts["web"] = Part(partial(serve, agent, config.web), config.web)
     for output in outputs_of(agent):

@@ -10,12 +10,12 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
-from agent.config.load import load_config
-from agent.errors import InputError
-from agent.service import systemd
-from agent.service.agent import Agent
-from agent.service.control import listening
-from agent.store.store import Store
+from offnorm.agent.config.load import load_config
+from offnorm.agent.errors import InputError
+from offnorm.agent.service import systemd
+from offnorm.agent.service.agent import Agent
+from offnorm.agent.service.control import listening
+from offnorm.agent.store.store import Store
 
 log = logging.getLogger(__name__)
 

@@ -6,8 +6,8 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from time import monotonic
 
-from agent.errors import InputError, OperationError
-from agent.pipeline.health import Problem
+from offnorm.agent.errors import InputError, OperationError
+from offnorm.agent.pipeline.health import Problem
 
 log = logging.getLogger(__name__)
 

@@ -4,14 +4,14 @@ from functools import partial
 
 from sqlalchemy import Connection
 
-from agent.config.unit import UnitConfig
-from agent.pipeline import feed_check
-from agent.pipeline.annunciator import Annunciator, memo_key
-from agent.pipeline.records import Alarm, Block, Layout, Memo
-from agent.pipeline.unit import Unit, tags_memo_key
-from agent.store import queries
-from agent.store.blocks import last_segment, read_warm_up
-from agent.store.store import Store
+from offnorm.agent.config.unit import UnitConfig
+from offnorm.agent.pipeline import feed_check
+from offnorm.agent.pipeline.annunciator import Annunciator, memo_key
+from offnorm.agent.pipeline.records import Alarm, Block, Layout, Memo
+from offnorm.agent.pipeline.unit import Unit, tags_memo_key
+from offnorm.agent.store import queries
+from offnorm.agent.store.blocks import last_segment, read_warm_up
+from offnorm.agent.store.store import Store
 
 # More than any model remembers.
 _WARM_ROWS = 2000

@@ -5,7 +5,7 @@ Only numbers and text are of use to us. Everything else is measured and passed o
 
 from collections.abc import Callable
 
-from agent.source.errors import DamagedMessage
+from offnorm.agent.source.errors import DamagedMessage
 
 # The built-in types of fixed size: Null, Boolean, the numbers, DateTime, Guid, StatusCode.
 SIZES = dict(enumerate([0, 1, 1, 1, 2, 2, 4, 4, 8, 8, 4, 8])) | {13: 8, 14: 16, 19: 4}

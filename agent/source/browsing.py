@@ -8,12 +8,12 @@ from typing import Literal, NamedTuple
 
 from asyncua import ua
 
-from agent.config.nodeid import Address
-from agent.errors import InputError, near_miss
-from agent.source.errors import DamagedMessage, status_name
-from agent.source.labels import TagInfo, local, read_info, read_states
-from agent.source.session import Session, standard_node
-from agent.source.values import Values
+from offnorm.agent.config.nodeid import Address
+from offnorm.agent.errors import InputError, near_miss
+from offnorm.agent.source.errors import DamagedMessage, status_name
+from offnorm.agent.source.labels import TagInfo, local, read_info, read_states
+from offnorm.agent.source.session import Session, standard_node
+from offnorm.agent.source.values import Values
 
 MOST_NODES = 100_000
 _BATCH = 50

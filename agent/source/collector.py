@@ -12,27 +12,27 @@ from pathlib import Path
 from asyncua import ua
 from cryptography import x509
 
-from agent.config.source import SourceConfig
-from agent.config.unit import UnitConfig
-from agent.errors import InputError
-from agent.pipeline.health import Problem
-from agent.pipeline.heartbeat import Heartbeat
-from agent.pipeline.sampler import times_of
-from agent.pipeline.samples import Samples
-from agent.security.certificates import Pki
-from agent.source.counters import Counters
-from agent.source.errors import LINK_ERRORS, SecurityRefused, Silence, SourceError, explain
-from agent.source.feed import Feed, Gap
-from agent.source.history import History, HistoryError
-from agent.source.items import Items
-from agent.source.labels import TagInfo, read_info
-from agent.source.nodes import Nodes
-from agent.source.outlet import Outlet
-from agent.source.publishing import Publisher
-from agent.source.session import Session
-from agent.source.ticket import Ticket
-from agent.tasks import together
-from agent.times import format_time, from_datetime, wall_clock
+from offnorm.agent.config.source import SourceConfig
+from offnorm.agent.config.unit import UnitConfig
+from offnorm.agent.errors import InputError
+from offnorm.agent.pipeline.health import Problem
+from offnorm.agent.pipeline.heartbeat import Heartbeat
+from offnorm.agent.pipeline.sampler import times_of
+from offnorm.agent.pipeline.samples import Samples
+from offnorm.agent.security.certificates import Pki
+from offnorm.agent.source.counters import Counters
+from offnorm.agent.source.errors import LINK_ERRORS, SecurityRefused, Silence, SourceError, explain
+from offnorm.agent.source.feed import Feed, Gap
+from offnorm.agent.source.history import History, HistoryError
+from offnorm.agent.source.items import Items
+from offnorm.agent.source.labels import TagInfo, read_info
+from offnorm.agent.source.nodes import Nodes
+from offnorm.agent.source.outlet import Outlet
+from offnorm.agent.source.publishing import Publisher
+from offnorm.agent.source.session import Session
+from offnorm.agent.source.ticket import Ticket
+from offnorm.agent.tasks import together
+from offnorm.agent.times import format_time, from_datetime, wall_clock
 
 log = logging.getLogger(__name__)
 

@@ -14,12 +14,12 @@ from asyncua import Client, ua
 from asyncua.common.utils import create_nonce
 from cryptography.exceptions import InvalidSignature
 
-from agent.config.secret import read_password, read_secret
-from agent.config.source import SourceConfig
-from agent.security.certificates import Pki, load_certificate, load_identity
-from agent.source import security
-from agent.source.binary import Reader
-from agent.source.errors import (
+from offnorm.agent.config.secret import read_password, read_secret
+from offnorm.agent.config.source import SourceConfig
+from offnorm.agent.security.certificates import Pki, load_certificate, load_identity
+from offnorm.agent.source import security
+from offnorm.agent.source.binary import Reader
+from offnorm.agent.source.errors import (
     LINK_ERRORS,
     LoginRefused,
     NotTrustedByServer,
@@ -28,7 +28,7 @@ from agent.source.errors import (
     explain,
     status_name,
 )
-from agent.source.ticket import Ticket
+from offnorm.agent.source.ticket import Ticket
 
 SESSION_TIMEOUT = 30.0  # short, since a killed agent's session may take up a place until then
 _DIAL_TIMEOUT = 3.0

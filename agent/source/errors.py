@@ -4,7 +4,7 @@ import os
 
 from asyncua import ua
 
-from agent.errors import OperationError
+from offnorm.agent.errors import OperationError
 
 
 class SourceError(OperationError):

@@ -7,21 +7,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from agent.config.source import SourceConfig
-from agent.pipeline.clock import JITTER, PlantClock, Tick, silences
-from agent.pipeline.health import Problem
-from agent.pipeline.heartbeat import Heartbeat
-from agent.pipeline.readings import LONG_AGO, Readings
-from agent.pipeline.sampler import Sampler, Wiring, select, times_of
-from agent.pipeline.samples import Samples
-from agent.pipeline.stamps import Stamper, Stamps
-from agent.source.counters import Counters
-from agent.source.nodes import Nodes
-from agent.source.publishing import Delivery
-from agent.source.rates import Rates
-from agent.source.values import Values
-from agent.times import SECOND, describe_duration, format_time
-from models.rows import Flags
+from offnorm.agent.config.source import SourceConfig
+from offnorm.agent.pipeline.clock import JITTER, PlantClock, Tick, silences
+from offnorm.agent.pipeline.health import Problem
+from offnorm.agent.pipeline.heartbeat import Heartbeat
+from offnorm.agent.pipeline.readings import LONG_AGO, Readings
+from offnorm.agent.pipeline.sampler import Sampler, Wiring, select, times_of
+from offnorm.agent.pipeline.samples import Samples
+from offnorm.agent.pipeline.stamps import Stamper, Stamps
+from offnorm.agent.source.counters import Counters
+from offnorm.agent.source.nodes import Nodes
+from offnorm.agent.source.publishing import Delivery
+from offnorm.agent.source.rates import Rates
+from offnorm.agent.source.values import Values
+from offnorm.agent.times import SECOND, describe_duration, format_time
+from offnorm.models.rows import Flags
 
 _LONGEST_RACE = 1000  # periods without any value that a racing clock may cross
 _BUSY = 5  # messages with values, within a stretch, that make another without any a stall

@@ -7,17 +7,17 @@ from typing import NamedTuple
 import numpy as np
 from asyncua import ua
 
-from agent.pipeline.clock import silences
-from agent.pipeline.heartbeat import Heartbeat
-from agent.pipeline.readings import LONG_AGO, Readings
-from agent.pipeline.sampler import Sampler, Wiring, select, times_of
-from agent.pipeline.samples import Samples
-from agent.source.binary import Reader
-from agent.source.errors import SourceError, status_name
-from agent.source.session import Session, expect_results
-from agent.source.values import NO_VALUES, Values, decode_values
-from agent.times import to_datetime
-from models.rows import Flags, Ints
+from offnorm.agent.pipeline.clock import silences
+from offnorm.agent.pipeline.heartbeat import Heartbeat
+from offnorm.agent.pipeline.readings import LONG_AGO, Readings
+from offnorm.agent.pipeline.sampler import Sampler, Wiring, select, times_of
+from offnorm.agent.pipeline.samples import Samples
+from offnorm.agent.source.binary import Reader
+from offnorm.agent.source.errors import SourceError, status_name
+from offnorm.agent.source.session import Session, expect_results
+from offnorm.agent.source.values import NO_VALUES, Values, decode_values
+from offnorm.agent.times import to_datetime
+from offnorm.models.rows import Flags, Ints
 
 _PAGE = 5000  # values of one node
 _NODES = 10  # in one request; servers have few continuation points

@@ -11,15 +11,15 @@ import numpy as np
 from asyncua import ua
 from asyncua.ua import StatusCodes
 
-from agent.pipeline.health import Problem
-from agent.pipeline.readings import LONG_AGO
-from agent.source.connection import SESSION_TIMEOUT
-from agent.source.errors import SourceError, status_name
-from agent.source.nodes import Nodes
-from agent.source.rates import Rates
-from agent.source.session import Session, results
-from agent.source.values import GONE, Values
-from agent.times import SECOND, format_duration
+from offnorm.agent.pipeline.health import Problem
+from offnorm.agent.pipeline.readings import LONG_AGO
+from offnorm.agent.source.connection import SESSION_TIMEOUT
+from offnorm.agent.source.errors import SourceError, status_name
+from offnorm.agent.source.nodes import Nodes
+from offnorm.agent.source.rates import Rates
+from offnorm.agent.source.session import Session, results
+from offnorm.agent.source.values import GONE, Values
+from offnorm.agent.times import SECOND, format_duration
 
 RETRY_INTERVAL = 3.0
 AUDIT_EVERY = 10  # retry intervals

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from asyncua import ua
 
-from agent.source.session import Session, standard_node
+from offnorm.agent.source.session import Session, standard_node
 
 
 @dataclass(frozen=True)

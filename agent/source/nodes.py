@@ -8,10 +8,10 @@ from urllib.parse import quote
 
 from asyncua import ua
 
-from agent.config.nodeid import Address, parse_node_id
-from agent.config.source import SourceConfig
-from agent.config.unit import UnitConfig
-from agent.pipeline.sampler import Wiring
+from offnorm.agent.config.nodeid import Address, parse_node_id
+from offnorm.agent.config.source import SourceConfig
+from offnorm.agent.config.unit import UnitConfig
+from offnorm.agent.pipeline.sampler import Wiring
 
 log = logging.getLogger(__name__)
 

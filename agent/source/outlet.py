@@ -9,14 +9,14 @@ from dataclasses import replace
 
 from asyncua import ua
 
-from agent.pipeline.health import Problem
-from agent.pipeline.sampler import select, times_of
-from agent.pipeline.samples import Samples
-from agent.source.counters import Counters
-from agent.source.errors import SourceError, explain
-from agent.source.feed import Gap
-from agent.times import SECOND
-from models.rows import UNKNOWN
+from offnorm.agent.pipeline.health import Problem
+from offnorm.agent.pipeline.sampler import select, times_of
+from offnorm.agent.pipeline.samples import Samples
+from offnorm.agent.source.counters import Counters
+from offnorm.agent.source.errors import SourceError, explain
+from offnorm.agent.source.feed import Gap
+from offnorm.agent.times import SECOND
+from offnorm.models.rows import UNKNOWN
 
 log = logging.getLogger(__name__)
 

@@ -9,14 +9,14 @@ from typing import NamedTuple
 
 from asyncua import ua
 
-from agent.pipeline.readings import LONG_AGO
-from agent.source.binary import Reader
-from agent.source.counters import Counters
-from agent.source.errors import Silence, SourceError, explain, status_name
-from agent.source.items import Items, Subscription
-from agent.source.session import Session
-from agent.source.values import Values, decode_values, from_ticks
-from agent.times import SECOND, wall_clock
+from offnorm.agent.pipeline.readings import LONG_AGO
+from offnorm.agent.source.binary import Reader
+from offnorm.agent.source.counters import Counters
+from offnorm.agent.source.errors import Silence, SourceError, explain, status_name
+from offnorm.agent.source.items import Items, Subscription
+from offnorm.agent.source.session import Session
+from offnorm.agent.source.values import Values, decode_values, from_ticks
+from offnorm.agent.times import SECOND, wall_clock
 
 GRACE = 3.0  # seconds of silence allowed on top of two keep-alive intervals
 _FIRST_VALUES = 2.0  # how long the first delivery waits for every item's first value

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from agent.times import SECOND
-from models.rows import Flags, Ints
+from offnorm.agent.times import SECOND
+from offnorm.models.rows import Flags, Ints
 
 # A message costs as much as a thousand values, so we ask for few and large. A quiet source needs
 # keep-alives to close its samples, and some servers send one only every other interval.

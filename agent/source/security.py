@@ -6,9 +6,9 @@ from dataclasses import replace
 from asyncua import ua
 from asyncua.crypto import security_policies, uacrypto
 
-from agent.config.source import SourceConfig
-from agent.security.certificates import Pki, der, fingerprint
-from agent.source.errors import LoginRefused, SecurityRefused, Untrusted
+from offnorm.agent.config.source import SourceConfig
+from offnorm.agent.security.certificates import Pki, der, fingerprint
+from offnorm.agent.source.errors import LoginRefused, SecurityRefused, Untrusted
 
 MODES = {
     "encrypt": ua.MessageSecurityMode.SignAndEncrypt,

@@ -9,19 +9,19 @@ from asyncua import ua
 from asyncua.common.utils import Buffer
 from asyncua.ua.ua_binary import struct_from_binary
 
-from agent.config.source import SourceConfig
-from agent.security.certificates import Pki
-from agent.source.binary import Reader
-from agent.source.connection import Connection
-from agent.source.errors import (
+from offnorm.agent.config.source import SourceConfig
+from offnorm.agent.security.certificates import Pki
+from offnorm.agent.source.binary import Reader
+from offnorm.agent.source.connection import Connection
+from offnorm.agent.source.errors import (
     DamagedMessage,
     SourceError,
     explain,
     status_name,
 )
-from agent.source.ticket import Ticket
-from agent.source.values import Values, decode_values
-from agent.times import from_datetime
+from offnorm.agent.source.ticket import Ticket
+from offnorm.agent.source.values import Values, decode_values
+from offnorm.agent.times import from_datetime
 
 T = TypeVar("T")
 

@@ -5,18 +5,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from agent.config.source import SourceConfig
-from agent.config.unit import UnitConfig
-from agent.pipeline.health import Problem
-from agent.security.certificates import Pki
-from agent.source.browsing import show_value
-from agent.source.counters import Counters
-from agent.source.items import Items
-from agent.source.labels import TagInfo, read_info
-from agent.source.nodes import Nodes
-from agent.source.publishing import Publisher
-from agent.source.session import connected
-from agent.times import wall_clock
+from offnorm.agent.config.source import SourceConfig
+from offnorm.agent.config.unit import UnitConfig
+from offnorm.agent.pipeline.health import Problem
+from offnorm.agent.security.certificates import Pki
+from offnorm.agent.source.browsing import show_value
+from offnorm.agent.source.counters import Counters
+from offnorm.agent.source.items import Items
+from offnorm.agent.source.labels import TagInfo, read_info
+from offnorm.agent.source.nodes import Nodes
+from offnorm.agent.source.publishing import Publisher
+from offnorm.agent.source.session import connected
+from offnorm.agent.times import wall_clock
 
 
 class TagSurvey(NamedTuple):

@@ -5,9 +5,9 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from agent.errors import InputError
-from agent.source.browsing import Variable
-from agent.text import printable
+from offnorm.agent.errors import InputError
+from offnorm.agent.source.browsing import Variable
+from offnorm.agent.text import printable
 
 _CONTROLS = {
     "batch_tag": "the batch id, for a batch unit",

@@ -7,11 +7,11 @@ import numpy as np
 from asyncua.ua import StatusCodes
 from numpy.typing import NDArray
 
-from agent.pipeline.readings import LONG_AGO, Readings
-from agent.pipeline.samples import Quality
-from agent.source.binary import SIZES, Reader, after_variant
-from agent.source.errors import DamagedMessage
-from models.rows import Flags, Floats, Ints, Labels
+from offnorm.agent.pipeline.readings import LONG_AGO, Readings
+from offnorm.agent.pipeline.samples import Quality
+from offnorm.agent.source.binary import SIZES, Reader, after_variant
+from offnorm.agent.source.errors import DamagedMessage
+from offnorm.models.rows import Flags, Floats, Ints, Labels
 
 _NUMBERS = dict(
     enumerate(["u1", "i1", "u1", "<i2", "<u2", "<i4", "<u4", "<i8", "<u8", "<f4", "<f8"], 1)

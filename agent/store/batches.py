@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 from sqlalchemy import Connection, select
 
-from agent.pipeline.recent import MOST_BATCH_ROWS
-from agent.store.blocks import Segment
-from agent.store.schema import samples
-from models.rows import IDLE, UNKNOWN
+from offnorm.agent.pipeline.recent import MOST_BATCH_ROWS
+from offnorm.agent.store.blocks import Segment
+from offnorm.agent.store.schema import samples
+from offnorm.models.rows import IDLE, UNKNOWN
 
 
 @dataclass(frozen=True)

@@ -10,11 +10,11 @@ import numpy as np
 from sqlalchemy import Connection, Row, Select, bindparam, func, insert, select
 from sqlalchemy.dialects import sqlite
 
-from agent.pipeline.recent import MOST_BATCH_ROWS
-from agent.pipeline.records import Block, Judgement, Layout
-from agent.store.database import Database
-from agent.store.schema import samples, segments
-from models.rows import UNKNOWN, Control, Rows
+from offnorm.agent.pipeline.recent import MOST_BATCH_ROWS
+from offnorm.agent.pipeline.records import Block, Judgement, Layout
+from offnorm.agent.store.database import Database
+from offnorm.agent.store.schema import samples, segments
+from offnorm.models.rows import UNKNOWN, Control, Rows
 
 EARLIEST, LATEST = -(2**62), 2**62
 _CONTROLS: tuple[Control, ...] = ("batch", "step", "mode", "running")

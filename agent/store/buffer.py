@@ -2,7 +2,7 @@
 
 from collections import deque
 
-from agent.pipeline.records import Alarm, Block, Event, Memo, ModelFile, Record
+from offnorm.agent.pipeline.records import Alarm, Block, Event, Memo, ModelFile, Record
 
 MOST_SAMPLE_BYTES = 32 << 20
 MOST_EVENTS = 20_000

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from models.rows import Floats, Ints
+from offnorm.models.rows import Floats, Ints
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ from typing import Any
 from sqlalchemy import Connection, Engine, NullPool, StaticPool, create_engine, event
 from sqlalchemy.exc import DBAPIError
 
-from agent.errors import InputError, OperationError
-from agent.store.schema import REVISION
+from offnorm.agent.errors import InputError, OperationError
+from offnorm.agent.store.schema import REVISION
 
 FILE_NAME = "offnorm.db"
 
@@ -89,7 +89,7 @@ def migrate(connection: Connection) -> None:
     from alembic.config import Config
 
     config = Config(attributes={"connection": connection})
-    config.set_main_option("script_location", "agent.store:migrations")
+    config.set_main_option("script_location", "offnorm.agent.store:migrations")
     command.upgrade(config, "head")
 
 

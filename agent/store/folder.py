@@ -10,9 +10,9 @@ from typing import IO
 from sqlalchemy import Engine, insert, select
 from sqlalchemy.exc import DBAPIError
 
-from agent.errors import InputError, OperationError
-from agent.store import schema
-from agent.store.database import FILE_NAME, cause, reading_engine, revision_of
+from offnorm.agent.errors import InputError, OperationError
+from offnorm.agent.store import schema
+from offnorm.agent.store.database import FILE_NAME, cause, reading_engine, revision_of
 
 LOCK_NAME = "agent.lock"
 _ROOM_NAME = "reserved"

@@ -6,11 +6,11 @@ from contextlib import suppress
 from functools import partial
 from time import monotonic
 
-from agent.errors import OperationError
-from agent.pipeline.health import Problem
-from agent.store import retention
-from agent.store.retention import Limits
-from agent.store.store import Store
+from offnorm.agent.errors import OperationError
+from offnorm.agent.pipeline.health import Problem
+from offnorm.agent.store import retention
+from offnorm.agent.store.retention import Limits
+from offnorm.agent.store.store import Store
 
 _SIZE_EVERY_S = 2.0
 _AGE_EVERY_S = 3600.0

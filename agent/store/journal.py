@@ -4,9 +4,9 @@ import asyncio
 from collections import deque
 from collections.abc import Iterable
 
-from agent.pipeline.records import Event
-from agent.store.database import Database
-from agent.store.queries import events_after
+from offnorm.agent.pipeline.records import Event
+from offnorm.agent.store.database import Database
+from offnorm.agent.store.queries import events_after
 
 _REMEMBERED = 5000
 

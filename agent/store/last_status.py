@@ -2,12 +2,12 @@
 
 from sqlalchemy import Connection
 
-from agent.config.plant import Config
-from agent.pipeline.alarm_states import AlarmState
-from agent.pipeline.annunciator import memo_key
-from agent.pipeline.health import Problem
-from agent.pipeline.records import Standing
-from agent.pipeline.status import (
+from offnorm.agent.config.plant import Config
+from offnorm.agent.pipeline.alarm_states import AlarmState
+from offnorm.agent.pipeline.annunciator import memo_key
+from offnorm.agent.pipeline.health import Problem
+from offnorm.agent.pipeline.records import Standing
+from offnorm.agent.pipeline.status import (
     AgentStatus,
     AlarmView,
     SourceStatus,
@@ -15,10 +15,10 @@ from agent.pipeline.status import (
     UnitStatus,
     moment,
 )
-from agent.store import queries
-from agent.store.blocks import last_segment
-from agent.store.database import Database
-from agent.times import to_datetime
+from offnorm.agent.store import queries
+from offnorm.agent.store.blocks import last_segment
+from offnorm.agent.store.database import Database
+from offnorm.agent.times import to_datetime
 
 
 def last_status(config: Config, database: Database, why: str, now: int) -> AgentStatus:

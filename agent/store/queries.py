@@ -4,9 +4,9 @@ from typing import Any
 
 from sqlalchemy import Connection, Row, func, or_, select
 
-from agent.pipeline.alarm_states import AlarmState
-from agent.pipeline.records import Alarm, Blame, Event, Mark, Standing, Version
-from agent.store import schema
+from offnorm.agent.pipeline.alarm_states import AlarmState
+from offnorm.agent.pipeline.records import Alarm, Blame, Event, Mark, Standing, Version
+from offnorm.agent.store import schema
 
 
 def list_alarms(

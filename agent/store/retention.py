@@ -12,9 +12,9 @@ from itertools import groupby, islice
 
 from sqlalchemy import ColumnElement, Connection, and_, delete, exists, func, select, update
 
-from agent.store.blocks import last_segment, stored_units
-from agent.store.schema import alarms, events, marks, samples, segments, summaries
-from models.rows import IDLE, UNKNOWN
+from offnorm.agent.store.blocks import last_segment, stored_units
+from offnorm.agent.store.schema import alarms, events, marks, samples, segments, summaries
+from offnorm.models.rows import IDLE, UNKNOWN
 
 # Rows deleted in one transaction, so that an alarm never waits long behind it.
 _BITE_SUMMARIES = 40

@@ -21,16 +21,16 @@ from typing import Any, Literal, TypeVar
 from sqlalchemy import Connection
 from sqlalchemy.exc import DBAPIError
 
-from agent.errors import OperationError
-from agent.pipeline.health import Problem
-from agent.pipeline.records import Block, Event, Memo, Record
-from agent.store import queries
-from agent.store.buffer import Buffer
-from agent.store.database import Database, cause, is_damage
-from agent.store.folder import claim, keep_room
-from agent.store.journal import Journal
-from agent.store.writer import Writer
-from agent.times import wall_clock
+from offnorm.agent.errors import OperationError
+from offnorm.agent.pipeline.health import Problem
+from offnorm.agent.pipeline.records import Block, Event, Memo, Record
+from offnorm.agent.store import queries
+from offnorm.agent.store.buffer import Buffer
+from offnorm.agent.store.database import Database, cause, is_damage
+from offnorm.agent.store.folder import claim, keep_room
+from offnorm.agent.store.journal import Journal
+from offnorm.agent.store.writer import Writer
+from offnorm.agent.times import wall_clock
 
 T = TypeVar("T")
 

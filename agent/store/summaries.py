@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from sqlalchemy import Connection, bindparam, func, insert, select
 
-from agent.pipeline.records import Block
-from agent.store.blocks import EARLIEST, Segment, read_page
-from agent.store.schema import samples, summaries
+from offnorm.agent.pipeline.records import Block
+from offnorm.agent.store.blocks import EARLIEST, Segment, read_page
+from offnorm.agent.store.schema import samples, summaries
 
 ROWS = 64
 _LAST_END = (

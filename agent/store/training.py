@@ -2,10 +2,10 @@
 
 from sqlalchemy import Connection, func, select
 
-from agent.store import blocks
-from agent.store.blocks import Segment
-from agent.store.schema import alarms, samples, summaries
-from models.rows import IDLE, UNKNOWN
+from offnorm.agent.store import blocks
+from offnorm.agent.store.blocks import Segment
+from offnorm.agent.store.schema import alarms, samples, summaries
+from offnorm.models.rows import IDLE, UNKNOWN
 
 
 def versions_in_alarms(connection: Connection, unit: str) -> set[int]:

@@ -10,14 +10,14 @@ from typing import Any, Protocol
 import numpy as np
 from sqlalchemy import ColumnElement, Connection, Text, func, select
 
-from agent.errors import InputError
-from agent.pipeline.records import Block, Layout
-from agent.store.blocks import Segment, read_blocks
-from agent.store.cells import Cells, gather, range_peaks, score_peaks, take
-from agent.store.database import Database
-from agent.store.schema import models, samples, summaries
-from agent.store.summaries import ROWS, summarised_until
-from models.rows import Floats, Ints
+from offnorm.agent.errors import InputError
+from offnorm.agent.pipeline.records import Block, Layout
+from offnorm.agent.store.blocks import Segment, read_blocks
+from offnorm.agent.store.cells import Cells, gather, range_peaks, score_peaks, take
+from offnorm.agent.store.database import Database
+from offnorm.agent.store.schema import models, samples, summaries
+from offnorm.agent.store.summaries import ROWS, summarised_until
+from offnorm.models.rows import Floats, Ints
 
 MOST_SAMPLES = 32_000_000
 _MOST_RAW_SAMPLES = 16_000

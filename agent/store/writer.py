@@ -10,10 +10,19 @@ from typing import Any, TypeVar
 from sqlalchemy import Connection, Table, delete, insert
 from sqlalchemy.exc import DBAPIError, OperationalError, StatementError
 
-from agent.pipeline.records import Alarm, Block, Event, Mark, Memo, ModelFile, Record, Version
-from agent.store import blocks, schema, summaries
-from agent.store.blocks import Segment
-from agent.store.database import (
+from offnorm.agent.pipeline.records import (
+    Alarm,
+    Block,
+    Event,
+    Mark,
+    Memo,
+    ModelFile,
+    Record,
+    Version,
+)
+from offnorm.agent.store import blocks, schema, summaries
+from offnorm.agent.store.blocks import Segment
+from offnorm.agent.store.database import (
     cause,
     is_damage,
     migrate,
@@ -21,8 +30,8 @@ from agent.store.database import (
     revision_of,
     writing_engine,
 )
-from agent.store.folder import salvage, set_aside
-from agent.store.schema import REVISION
+from offnorm.agent.store.folder import salvage, set_aside
+from offnorm.agent.store.schema import REVISION
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")

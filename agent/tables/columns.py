@@ -3,8 +3,8 @@
 import re
 from collections.abc import Collection, Sequence
 
-from agent.tables.names import fold
-from models.rows import Control
+from offnorm.agent.tables.names import fold
+from offnorm.models.rows import Control
 
 CONTROL_COLUMNS: dict[Control, str] = {
     "batch": "batch",

@@ -9,15 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from agent.errors import InputError
-from agent.tables.feed import Reading
-from agent.tables.scoring import open_feed, score_feed
-from agent.tables.table import in_file
-from agent.tables.truth import Truth
-from agent.times import DAY, SECOND
-from models.model import Model
-from models.rows import Flags
-from models.scores import Reason
+from offnorm.agent.errors import InputError
+from offnorm.agent.tables.feed import Reading
+from offnorm.agent.tables.scoring import open_feed, score_feed
+from offnorm.agent.tables.table import in_file
+from offnorm.agent.tables.truth import Truth
+from offnorm.agent.times import DAY, SECOND
+from offnorm.models.model import Model
+from offnorm.models.rows import Flags
+from offnorm.models.scores import Reason
 
 
 @dataclass(frozen=True)

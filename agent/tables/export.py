@@ -6,9 +6,9 @@ from typing import BinaryIO
 
 import numpy as np
 
-from agent.pipeline.records import Block, Layout, Version
-from agent.tables.writer import Scored, ScoreWriter
-from models.rows import IDLE, UNKNOWN, Floats, Rows
+from offnorm.agent.pipeline.records import Block, Layout, Version
+from offnorm.agent.tables.writer import Scored, ScoreWriter
+from offnorm.models.rows import IDLE, UNKNOWN, Floats, Rows
 
 
 def export_blocks(

@@ -6,17 +6,17 @@ from pathlib import Path
 
 import numpy as np
 
-from agent.config.unit import UnitConfig
-from agent.errors import InputError
-from agent.tables.columns import TAG_SUFFIX
-from agent.tables.dialect import Dialect
-from agent.tables.labels import ZERO_IS_IDLE, Spelling, zero_is_idle
-from agent.tables.names import listed
-from agent.tables.reader import open_table
-from agent.tables.table import Block, Table, in_file
-from agent.tables.times import grid
-from agent.times import format_duration
-from models.rows import IDLE, Control, Ints, Rows
+from offnorm.agent.config.unit import UnitConfig
+from offnorm.agent.errors import InputError
+from offnorm.agent.tables.columns import TAG_SUFFIX
+from offnorm.agent.tables.dialect import Dialect
+from offnorm.agent.tables.labels import ZERO_IS_IDLE, Spelling, zero_is_idle
+from offnorm.agent.tables.names import listed
+from offnorm.agent.tables.reader import open_table
+from offnorm.agent.tables.table import Block, Table, in_file
+from offnorm.agent.tables.times import grid
+from offnorm.agent.times import format_duration
+from offnorm.models.rows import IDLE, Control, Ints, Rows
 
 
 @dataclass(frozen=True)

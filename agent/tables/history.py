@@ -7,17 +7,17 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from agent.errors import InputError
-from agent.tables.feed import Feed, Reading
-from agent.tables.limits import check_held
-from agent.tables.names import listed
-from agent.tables.roles import choose_controls, choose_tags, drop_non_tags
-from agent.tables.table import in_file
-from agent.tables.times import grid
-from agent.tables.times.column import Note
-from agent.tables.times.spans import Span
-from agent.times import format_duration
-from models.rows import IDLE, UNKNOWN, Control, Flags, Ints, Labels, Rows
+from offnorm.agent.errors import InputError
+from offnorm.agent.tables.feed import Feed, Reading
+from offnorm.agent.tables.limits import check_held
+from offnorm.agent.tables.names import listed
+from offnorm.agent.tables.roles import choose_controls, choose_tags, drop_non_tags
+from offnorm.agent.tables.table import in_file
+from offnorm.agent.tables.times import grid
+from offnorm.agent.tables.times.column import Note
+from offnorm.agent.tables.times.spans import Span
+from offnorm.agent.times import format_duration
+from offnorm.models.rows import IDLE, UNKNOWN, Control, Flags, Ints, Labels, Rows
 
 _TOO_MUCH = "training; narrow it with --since and --until, --period or --ignore"
 

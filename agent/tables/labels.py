@@ -8,10 +8,10 @@ from itertools import groupby, pairwise
 import numpy as np
 import pyarrow as pa
 
-from agent.tables.escaping import from_cell
-from agent.tables.names import fold
-from agent.tables.strings import as_text
-from models.rows import IDLE, UNKNOWN, Ints, Labels
+from offnorm.agent.tables.escaping import from_cell
+from offnorm.agent.tables.names import fold
+from offnorm.agent.tables.strings import as_text
+from offnorm.models.rows import IDLE, UNKNOWN, Ints, Labels
 
 ZERO_IS_IDLE = "took batch 0 as idle time, as it follows the other batches"
 _WHOLE = re.compile(r"(-?\d+)[.,]0+")

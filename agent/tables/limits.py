@@ -1,6 +1,6 @@
 """How large a file may be, and how much of it is held."""
 
-from agent.errors import InputError
+from offnorm.agent.errors import InputError
 
 MAX_BYTES = 4 * 2**30
 MAX_WORKBOOK_BYTES = 256 * 2**20  # unpacked; a workbook is read whole

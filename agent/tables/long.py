@@ -9,18 +9,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from agent.errors import InputError
-from agent.tables.columns import likely_role, read_export_header
-from agent.tables.labels import code_labels, read_labels
-from agent.tables.limits import MAX_COLUMNS
-from agent.tables.names import Names, fold, shorten
-from agent.tables.numbers import find_unit
-from agent.tables.quality import QUALITY_NAME, is_good
-from agent.tables.strings import as_text, matches
-from agent.tables.table import Block, Preview, Readings, Table, in_file
-from agent.tables.times import timeline
-from agent.tables.times.stamps import NO_TIME
-from models.rows import UNKNOWN, Flags, Ints
+from offnorm.agent.errors import InputError
+from offnorm.agent.tables.columns import likely_role, read_export_header
+from offnorm.agent.tables.labels import code_labels, read_labels
+from offnorm.agent.tables.limits import MAX_COLUMNS
+from offnorm.agent.tables.names import Names, fold, shorten
+from offnorm.agent.tables.numbers import find_unit
+from offnorm.agent.tables.quality import QUALITY_NAME, is_good
+from offnorm.agent.tables.strings import as_text, matches
+from offnorm.agent.tables.table import Block, Preview, Readings, Table, in_file
+from offnorm.agent.tables.times import timeline
+from offnorm.agent.tables.times.stamps import NO_TIME
+from offnorm.models.rows import UNKNOWN, Flags, Ints
 
 _TAG = r"(tag|point|var|variable|signal|item|sensor|channel|metric|node)(name|id|path)?|name"
 _VALUE = r"(tag|var|real|float)?(value|val)|wert|reading"

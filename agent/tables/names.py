@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
-from agent.errors import InputError
+from offnorm.agent.errors import InputError
 
 
 def fold(name: str) -> str:

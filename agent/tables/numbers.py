@@ -9,11 +9,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from agent.errors import InputError
-from agent.tables.dialect import Decimal
-from agent.tables.names import shorten
-from agent.tables.strings import as_text, matches
-from models.rows import Floats
+from offnorm.agent.errors import InputError
+from offnorm.agent.tables.dialect import Decimal
+from offnorm.agent.tables.names import shorten
+from offnorm.agent.tables.strings import as_text, matches
+from offnorm.models.rows import Floats
 
 
 def _number(mark: str, group: str) -> str:

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from agent.tables.labels import code_labels
-from agent.tables.names import fold
-from agent.tables.strings import as_text, matches
-from models.rows import Flags
+from offnorm.agent.tables.labels import code_labels
+from offnorm.agent.tables.names import fold
+from offnorm.agent.tables.strings import as_text, matches
+from offnorm.models.rows import Flags
 
 QUALITY_NAME = r"(opc)?(quality|status)(code)?"
 

@@ -5,16 +5,16 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from agent.errors import InputError
-from agent.tables.dialect import Dialect
-from agent.tables.formats.cells import Cells, open_cells
-from agent.tables.long import LongTable, find_layout
-from agent.tables.names import Names, fold
-from agent.tables.numbers import find_decimal
-from agent.tables.table import Preview, Table, in_file
-from agent.tables.times.column import find_time_column
-from agent.tables.wide import WideTable
-from models.rows import Control
+from offnorm.agent.errors import InputError
+from offnorm.agent.tables.dialect import Dialect
+from offnorm.agent.tables.formats.cells import Cells, open_cells
+from offnorm.agent.tables.long import LongTable, find_layout
+from offnorm.agent.tables.names import Names, fold
+from offnorm.agent.tables.numbers import find_decimal
+from offnorm.agent.tables.table import Preview, Table, in_file
+from offnorm.agent.tables.times.column import find_time_column
+from offnorm.agent.tables.wide import WideTable
+from offnorm.models.rows import Control
 
 _SAMPLE_CELLS = 100_000
 

@@ -7,16 +7,16 @@ from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
-from agent.errors import InputError
-from agent.pipeline.stillness import Constants
-from agent.tables.columns import CONTROL_COLUMNS
-from agent.tables.feed import Feed, Reading
-from agent.tables.table import Block, Table, in_file
-from agent.tables.writer import Scored, ScoreWriter
-from models.errors import ModelError
-from models.model import Model
-from models.rows import Control, Rows
-from models.scores import Reason, Scores
+from offnorm.agent.errors import InputError
+from offnorm.agent.pipeline.stillness import Constants
+from offnorm.agent.tables.columns import CONTROL_COLUMNS
+from offnorm.agent.tables.feed import Feed, Reading
+from offnorm.agent.tables.table import Block, Table, in_file
+from offnorm.agent.tables.writer import Scored, ScoreWriter
+from offnorm.models.errors import ModelError
+from offnorm.models.model import Model
+from offnorm.models.rows import Control, Rows
+from offnorm.models.scores import Reason, Scores
 
 
 class ScoredBlock(NamedTuple):

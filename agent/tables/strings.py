@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from models.rows import Flags
+from offnorm.models.rows import Flags
 
 
 def as_text(cells: pa.Array) -> pa.Array:

@@ -12,18 +12,18 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from agent.errors import InputError
-from agent.pipeline.samples import running_label
-from agent.tables.dialect import Decimal, Dialect
-from agent.tables.escaping import from_cell
-from agent.tables.formats.cells import Cells
-from agent.tables.limits import BLOCK_VALUES
-from agent.tables.names import Names, listed
-from agent.tables.numbers import MisfitError, read_numbers
-from agent.tables.strings import as_text, matches
-from agent.tables.times import grid
-from agent.tables.times.column import Note, TimeColumn, read_times
-from models.rows import UNKNOWN, Control, Flags, Floats, Ints, Labels, Rows
+from offnorm.agent.errors import InputError
+from offnorm.agent.pipeline.samples import running_label
+from offnorm.agent.tables.dialect import Decimal, Dialect
+from offnorm.agent.tables.escaping import from_cell
+from offnorm.agent.tables.formats.cells import Cells
+from offnorm.agent.tables.limits import BLOCK_VALUES
+from offnorm.agent.tables.names import Names, listed
+from offnorm.agent.tables.numbers import MisfitError, read_numbers
+from offnorm.agent.tables.strings import as_text, matches
+from offnorm.agent.tables.times import grid
+from offnorm.agent.tables.times.column import Note, TimeColumn, read_times
+from offnorm.models.rows import UNKNOWN, Control, Flags, Floats, Ints, Labels, Rows
 
 OTHER_WORDS = "..."
 

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from agent.errors import InputError
-from agent.tables.feed import Reading
-from agent.tables.history import Choice, History, read_history
-from agent.tables.names import Names, listed
-from models.fit import fit
-from models.model import Model
-from models.settings import Settings
+from offnorm.agent.errors import InputError
+from offnorm.agent.tables.feed import Reading
+from offnorm.agent.tables.history import Choice, History, read_history
+from offnorm.agent.tables.names import Names, listed
+from offnorm.models.fit import fit
+from offnorm.models.model import Model
+from offnorm.models.settings import Settings
 
 
 def train_on_files(

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from agent.errors import InputError
-from agent.tables.times.spans import Span
-from models.rows import Flags, Ints, Labels
+from offnorm.agent.errors import InputError
+from offnorm.agent.tables.times.spans import Span
+from offnorm.models.rows import Flags, Ints, Labels
 
 
 @dataclass(frozen=True)

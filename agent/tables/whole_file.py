@@ -7,13 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
-from agent.tables.columns import likely_role
-from agent.tables.dialect import Dialect
-from agent.tables.limits import check_held
-from agent.tables.reader import open_table
-from agent.tables.table import OTHER_WORDS, Block, Table, in_file
-from agent.tables.times import grid
-from models.rows import Floats, Ints, Labels
+from offnorm.agent.tables.columns import likely_role
+from offnorm.agent.tables.dialect import Dialect
+from offnorm.agent.tables.limits import check_held
+from offnorm.agent.tables.reader import open_table
+from offnorm.agent.tables.table import OTHER_WORDS, Block, Table, in_file
+from offnorm.agent.tables.times import grid
+from offnorm.models.rows import Floats, Ints, Labels
 
 
 @dataclass(frozen=True)

@@ -8,18 +8,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from agent.errors import InputError
-from agent.tables.columns import read_export_header
-from agent.tables.labels import read_labels
-from agent.tables.limits import BLOCK_VALUES, check_held, check_length
-from agent.tables.names import Names
-from agent.tables.numbers import find_unit
-from agent.tables.quality import find_quality_columns, is_opc_good
-from agent.tables.strings import as_text, matches
-from agent.tables.table import Block, Preview, Readings, Table, in_file
-from agent.tables.times import grid, timeline
-from agent.tables.times.timeline import Timeline
-from models.rows import Flags, Ints, Labels
+from offnorm.agent.errors import InputError
+from offnorm.agent.tables.columns import read_export_header
+from offnorm.agent.tables.labels import read_labels
+from offnorm.agent.tables.limits import BLOCK_VALUES, check_held, check_length
+from offnorm.agent.tables.names import Names
+from offnorm.agent.tables.numbers import find_unit
+from offnorm.agent.tables.quality import find_quality_columns, is_opc_good
+from offnorm.agent.tables.strings import as_text, matches
+from offnorm.agent.tables.table import Block, Preview, Readings, Table, in_file
+from offnorm.agent.tables.times import grid, timeline
+from offnorm.agent.tables.times.timeline import Timeline
+from offnorm.models.rows import Flags, Ints, Labels
 
 _SUMMARY = (
     r"(grand |sub)?totals?|sum|average|avg|mean|median|min(imum)?|max(imum)?|range|count"

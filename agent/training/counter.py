@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from agent.pipeline.records import Block
-from models.rows import IDLE, UNKNOWN
-from models.scores import Reason
+from offnorm.agent.pipeline.records import Block
+from offnorm.models.rows import IDLE, UNKNOWN
+from offnorm.models.scores import Reason
 
 
 class SampleCounter:

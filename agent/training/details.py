@@ -7,10 +7,10 @@ from typing import Any, Self
 
 from pydantic import BaseModel
 
-from agent.store.blocks import EARLIEST
-from agent.training.spans import Span
-from models.model import Model
-from models.rows import Rows
+from offnorm.agent.store.blocks import EARLIEST
+from offnorm.agent.training.spans import Span
+from offnorm.models.model import Model
+from offnorm.models.rows import Rows
 
 ITSELF = 0
 """Stands for the id of a version that has not been given one yet."""

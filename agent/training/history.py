@@ -3,16 +3,16 @@
 from collections.abc import AsyncIterator, Callable
 from functools import partial
 
-from agent.config.unit import UnitConfig
-from agent.pipeline.annunciator import Annunciator
-from agent.pipeline.records import Block, Layout, Record
-from agent.pipeline.samples import Samples
-from agent.pipeline.unit import Unit
-from agent.store.blocks import list_segments
-from agent.store.store import Store
-from agent.times import DAY
-from agent.training import spans
-from agent.training.job import are_alike
+from offnorm.agent.config.unit import UnitConfig
+from offnorm.agent.pipeline.annunciator import Annunciator
+from offnorm.agent.pipeline.records import Block, Layout, Record
+from offnorm.agent.pipeline.samples import Samples
+from offnorm.agent.pipeline.unit import Unit
+from offnorm.agent.store.blocks import list_segments
+from offnorm.agent.store.store import Store
+from offnorm.agent.times import DAY
+from offnorm.agent.training import spans
+from offnorm.agent.training.job import are_alike
 
 History = Callable[[str, int], AsyncIterator[Samples]]
 """Gives a unit's samples over so many microseconds before it subscribed, oldest first."""

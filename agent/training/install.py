@@ -9,17 +9,17 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from agent.config.unit import UnitConfig
-from agent.pipeline.records import Standing, Version
-from agent.training import spans
-from agent.training.details import Course, Details
-from agent.training.job import Purpose
-from agent.training.model_files import why_unfit
-from agent.training.unit_training import UnitTraining
-from agent.training.versions import details_of
-from models.errors import ModelError
-from models.file import dumps, loads
-from models.model import Model
+from offnorm.agent.config.unit import UnitConfig
+from offnorm.agent.pipeline.records import Standing, Version
+from offnorm.agent.training import spans
+from offnorm.agent.training.details import Course, Details
+from offnorm.agent.training.job import Purpose
+from offnorm.agent.training.model_files import why_unfit
+from offnorm.agent.training.unit_training import UnitTraining
+from offnorm.agent.training.versions import details_of
+from offnorm.models.errors import ModelError
+from offnorm.models.file import dumps, loads
+from offnorm.models.model import Model
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from agent.pipeline.records import Layout
-from agent.training.details import Details
+from offnorm.agent.pipeline.records import Layout
+from offnorm.agent.training.details import Details
 
 
 class Purpose(StrEnum):

@@ -8,12 +8,12 @@ from contextlib import suppress
 
 from pydantic import TypeAdapter
 
-from agent.errors import OperationError
-from agent.times import SECOND, format_duration
-from agent.training.job import Job, Outcome
+from offnorm.agent.errors import OperationError
+from offnorm.agent.times import SECOND, format_duration
+from offnorm.agent.training.job import Job, Outcome
 
 # -P: whatever lies in the working directory is not imported.
-COMMAND = (sys.executable, "-P", "-m", "agent.training.worker")
+COMMAND = (sys.executable, "-P", "-m", "offnorm.agent.training.worker")
 
 
 async def run_job(job: Job, time_limit: int) -> tuple[Outcome, bytes]:

@@ -3,11 +3,11 @@
 from functools import partial
 from typing import Literal
 
-from agent.pipeline.records import Alarm, Mark
-from agent.store.training import find_batch
-from agent.training.job import Order, Purpose
-from agent.training.spans import Span
-from agent.training.unit_training import UnitTraining
+from offnorm.agent.pipeline.records import Alarm, Mark
+from offnorm.agent.store.training import find_batch
+from offnorm.agent.training.job import Order, Purpose
+from offnorm.agent.training.spans import Span
+from offnorm.agent.training.unit_training import UnitTraining
 
 
 async def batch_span(training: UnitTraining, label: str, by: int) -> Span | None:

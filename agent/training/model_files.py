@@ -8,19 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from agent.config.plant import Config
-from agent.config.unit import UnitConfig
-from agent.errors import InputError, OperationError
-from agent.model_file import read_model_file
-from agent.pipeline.tag_health import name_some
-from agent.store.database import Database
-from agent.store.queries import read_memos
-from agent.times import describe_duration, format_duration
-from agent.training.details import digest
-from agent.training.state import TrainingState
-from models.errors import ModelError
-from models.model import Model
-from models.rows import IDLE, Rows
+from offnorm.agent.config.plant import Config
+from offnorm.agent.config.unit import UnitConfig
+from offnorm.agent.errors import InputError, OperationError
+from offnorm.agent.model_file import read_model_file
+from offnorm.agent.pipeline.tag_health import name_some
+from offnorm.agent.store.database import Database
+from offnorm.agent.store.queries import read_memos
+from offnorm.agent.times import describe_duration, format_duration
+from offnorm.agent.training.details import digest
+from offnorm.agent.training.state import TrainingState
+from offnorm.models.errors import ModelError
+from offnorm.models.model import Model
+from offnorm.models.rows import IDLE, Rows
 
 
 @dataclass(frozen=True)

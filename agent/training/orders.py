@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from time import monotonic
 
-from agent.training.counter import SampleCounter
-from agent.training.job import Order
-from agent.training.state import TrainingState
+from offnorm.agent.training.counter import SampleCounter
+from offnorm.agent.training.job import Order
+from offnorm.agent.training.state import TrainingState
 
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 30.0, 6 * 3600.0
 

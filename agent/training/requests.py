@@ -3,19 +3,19 @@
 import asyncio
 import base64
 
-from agent import actions
-from agent.errors import InputError, near_miss
-from agent.pipeline.records import Standing, Version
-from agent.times import format_time, from_datetime
-from agent.training import install, marking
-from agent.training.install import Prepared
-from agent.training.job import Order, Purpose
-from agent.training.model_files import why_unfit
-from agent.training.unit_training import UnitTraining
-from agent.training.versions import details_of
-from models.amend import without_mode
-from models.file import loads
-from models.model import Model
+from offnorm.agent import actions
+from offnorm.agent.errors import InputError, near_miss
+from offnorm.agent.pipeline.records import Standing, Version
+from offnorm.agent.times import format_time, from_datetime
+from offnorm.agent.training import install, marking
+from offnorm.agent.training.install import Prepared
+from offnorm.agent.training.job import Order, Purpose
+from offnorm.agent.training.model_files import why_unfit
+from offnorm.agent.training.unit_training import UnitTraining
+from offnorm.agent.training.versions import details_of
+from offnorm.models.amend import without_mode
+from offnorm.models.file import loads
+from offnorm.models.model import Model
 
 # These follow from marks, which would stand all the same.
 _FROM_MARKS = (Purpose.TEACH, Purpose.REBUILD)

@@ -4,17 +4,17 @@ from dataclasses import dataclass
 
 from sqlalchemy import Connection
 
-from agent.config.unit import UnitConfig
-from agent.pipeline.records import Layout, Mark, Standing, Version
-from agent.store import queries
-from agent.store.blocks import EARLIEST, list_segments
-from agent.store.store import Store
-from agent.store.training import count_stored
-from agent.training import install
-from agent.training.install import Prepared
-from agent.training.job import Purpose, are_alike
-from agent.training.state import TrainingState
-from agent.training.unit_training import UnitTraining
+from offnorm.agent.config.unit import UnitConfig
+from offnorm.agent.pipeline.records import Layout, Mark, Standing, Version
+from offnorm.agent.store import queries
+from offnorm.agent.store.blocks import EARLIEST, list_segments
+from offnorm.agent.store.store import Store
+from offnorm.agent.store.training import count_stored
+from offnorm.agent.training import install
+from offnorm.agent.training.install import Prepared
+from offnorm.agent.training.job import Purpose, are_alike
+from offnorm.agent.training.state import TrainingState
+from offnorm.agent.training.unit_training import UnitTraining
 
 
 @dataclass(frozen=True)

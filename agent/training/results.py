@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from agent.training.job import Candidate, Job, NoCandidate, Order, Purpose
-from agent.training.unit_training import UnitTraining
-from models.model import Model
+from offnorm.agent.training.job import Candidate, Job, NoCandidate, Order, Purpose
+from offnorm.agent.training.unit_training import UnitTraining
+from offnorm.models.model import Model
 
 _AMENDMENTS = (Purpose.REBASELINE, Purpose.RETIRE_MODE)
 

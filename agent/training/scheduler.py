@@ -11,8 +11,8 @@ from apscheduler.triggers.combining import OrTrigger
 from apscheduler.triggers.cron import CronTrigger
 from tzlocal import get_localzone
 
-from agent.config.schedule import WEEKDAYS, Cron
-from agent.times import SECOND, from_datetime, to_datetime, wall_clock
+from offnorm.agent.config.schedule import WEEKDAYS, Cron
+from offnorm.agent.times import SECOND, from_datetime, to_datetime, wall_clock
 
 _CLOCK_STEP_S = 30.0
 

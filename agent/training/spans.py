@@ -5,9 +5,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from agent.pipeline.records import Alarm, Mark
-from agent.store.blocks import EARLIEST, LATEST
-from models.rows import Flags, Ints
+from offnorm.agent.pipeline.records import Alarm, Mark
+from offnorm.agent.store.blocks import EARLIEST, LATEST
+from offnorm.models.rows import Flags, Ints
 
 Span = tuple[int, int]
 

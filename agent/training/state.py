@@ -5,8 +5,8 @@ from typing import Any, Self
 
 from pydantic import BaseModel
 
-from agent.pipeline.records import Memo
-from agent.training.job import Order
+from offnorm.agent.pipeline.records import Memo
+from offnorm.agent.training.job import Order
 
 
 class TrainingState(BaseModel):

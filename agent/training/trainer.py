@@ -7,27 +7,27 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
-from agent.actions import Action
-from agent.config.plant import Config
-from agent.config.unit import UnitConfig
-from agent.errors import OperationError
-from agent.pipeline.health import Problem
-from agent.pipeline.records import Alarm
-from agent.pipeline.unit import Unit
-from agent.store.store import Store
-from agent.times import wall_clock
-from agent.training import install, marking, requests, results
-from agent.training.history import History, fetch_history
-from agent.training.job import NoCandidate, Order
-from agent.training.launcher import run_job
-from agent.training.model_files import SuppliedFile, read_supplied
-from agent.training.restore import Stored, count_collected, read_stored, restore
-from agent.training.state import TrainingState
-from agent.training.unit_training import UnitTraining
-from models.file import loads
+from offnorm.agent.actions import Action
+from offnorm.agent.config.plant import Config
+from offnorm.agent.config.unit import UnitConfig
+from offnorm.agent.errors import OperationError
+from offnorm.agent.pipeline.health import Problem
+from offnorm.agent.pipeline.records import Alarm
+from offnorm.agent.pipeline.unit import Unit
+from offnorm.agent.store.store import Store
+from offnorm.agent.times import wall_clock
+from offnorm.agent.training import install, marking, requests, results
+from offnorm.agent.training.history import History, fetch_history
+from offnorm.agent.training.job import NoCandidate, Order
+from offnorm.agent.training.launcher import run_job
+from offnorm.agent.training.model_files import SuppliedFile, read_supplied
+from offnorm.agent.training.restore import Stored, count_collected, read_stored, restore
+from offnorm.agent.training.state import TrainingState
+from offnorm.agent.training.unit_training import UnitTraining
+from offnorm.models.file import loads
 
 if TYPE_CHECKING:
-    from agent.training.scheduler import Scheduler
+    from offnorm.agent.training.scheduler import Scheduler
 
 log = logging.getLogger(__name__)
 
@@ -164,7 +164,7 @@ class Trainer:
         if (schedule := training.config.schedule) is None:
             return
         if self._scheduler is None:
-            from agent.training.scheduler import Scheduler
+            from offnorm.agent.training.scheduler import Scheduler
 
             self._scheduler = Scheduler(self._on_due)
         training.state.ran = training.state.ran or wall_clock()

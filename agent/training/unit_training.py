@@ -2,19 +2,19 @@
 
 from collections.abc import Callable, Sequence
 
-from agent.config.unit import UnitConfig
-from agent.pipeline.health import Problem
-from agent.pipeline.records import Block, Mark, Version
-from agent.pipeline.status import Learning
-from agent.pipeline.unit import Unit
-from agent.store.store import Store
-from agent.training import spans
-from agent.training.counter import SampleCounter
-from agent.training.job import Job, Order, Purpose
-from agent.training.orders import OrderQueue
-from agent.training.state import TrainingState
-from agent.training.versions import Versions, details_of
-from models.model import Model
+from offnorm.agent.config.unit import UnitConfig
+from offnorm.agent.pipeline.health import Problem
+from offnorm.agent.pipeline.records import Block, Mark, Version
+from offnorm.agent.pipeline.status import Learning
+from offnorm.agent.pipeline.unit import Unit
+from offnorm.agent.store.store import Store
+from offnorm.agent.training import spans
+from offnorm.agent.training.counter import SampleCounter
+from offnorm.agent.training.job import Job, Order, Purpose
+from offnorm.agent.training.orders import OrderQueue
+from offnorm.agent.training.state import TrainingState
+from offnorm.agent.training.versions import Versions, details_of
+from offnorm.models.model import Model
 
 _LEARN, _RETRAIN = Order(purpose=Purpose.LEARN), Order(purpose=Purpose.RETRAIN)
 

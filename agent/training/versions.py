@@ -9,16 +9,16 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from agent.errors import InputError, OperationError
-from agent.pipeline.records import Event, ModelFile, Standing, Version
-from agent.pipeline.unit import Offer, Unit
-from agent.store import queries
-from agent.store.store import Store
-from agent.store.training import versions_in_alarms
-from agent.times import wall_clock
-from agent.training.details import ITSELF, Details
-from models.file import dumps
-from models.model import Model
+from offnorm.agent.errors import InputError, OperationError
+from offnorm.agent.pipeline.records import Event, ModelFile, Standing, Version
+from offnorm.agent.pipeline.unit import Offer, Unit
+from offnorm.agent.store import queries
+from offnorm.agent.store.store import Store
+from offnorm.agent.store.training import versions_in_alarms
+from offnorm.agent.times import wall_clock
+from offnorm.agent.training.details import ITSELF, Details
+from offnorm.models.file import dumps
+from offnorm.models.model import Model
 
 _FILES_KEPT = {Standing.RETIRED: 5, Standing.REJECTED: 3}
 

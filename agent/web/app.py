@@ -13,18 +13,18 @@ from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp
 
-from agent.actions import Action
-from agent.config.load import explain
-from agent.config.secret import secret_path
-from agent.config.web import WebConfig
-from agent.errors import InputError, OperationError
-from agent.web.api import actions, alarms, models, session, status, trends
-from agent.web.desk import Desk, TheDesk
-from agent.web.guard import Guard, refusal
-from agent.web.metrics import Reading
-from agent.web.rationing import JSON
-from agent.web.sessions import Sessions
-from models.errors import ModelError
+from offnorm.agent.actions import Action
+from offnorm.agent.config.load import explain
+from offnorm.agent.config.secret import secret_path
+from offnorm.agent.config.web import WebConfig
+from offnorm.agent.errors import InputError, OperationError
+from offnorm.agent.web.api import actions, alarms, models, session, status, trends
+from offnorm.agent.web.desk import Desk, TheDesk
+from offnorm.agent.web.guard import Guard, refusal
+from offnorm.agent.web.metrics import Reading
+from offnorm.agent.web.rationing import JSON
+from offnorm.agent.web.sessions import Sessions
+from offnorm.models.errors import ModelError
 
 _ABOUT = """\
 What the dashboard shows, and what an operator can do. Times are ISO 8601, read as UTC where they

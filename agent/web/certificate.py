@@ -5,9 +5,9 @@ import ssl
 from contextlib import suppress
 from pathlib import Path
 
-from agent.config.secret import secret_path
-from agent.config.web import WebConfig
-from agent.errors import InputError
+from offnorm.agent.config.secret import secret_path
+from offnorm.agent.config.web import WebConfig
+from offnorm.agent.errors import InputError
 
 log = logging.getLogger(__name__)
 

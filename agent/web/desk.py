@@ -9,16 +9,16 @@ from fastapi import Depends, HTTPException, Request, Response
 from pydantic import BaseModel
 from sqlalchemy import Connection
 
-from agent.actions import Action
-from agent.config.plant import Config
-from agent.errors import near_miss
-from agent.pipeline.status import AgentStatus
-from agent.pipeline.unit import Unit
-from agent.source.counters import Counters
-from agent.store.store import Store
-from agent.times import SECOND
-from agent.web.rationing import RationedThread
-from agent.web.replay import Replay
+from offnorm.agent.actions import Action
+from offnorm.agent.config.plant import Config
+from offnorm.agent.errors import near_miss
+from offnorm.agent.pipeline.status import AgentStatus
+from offnorm.agent.pipeline.unit import Unit
+from offnorm.agent.source.counters import Counters
+from offnorm.agent.store.store import Store
+from offnorm.agent.times import SECOND
+from offnorm.agent.web.rationing import RationedThread
+from offnorm.agent.web.replay import Replay
 
 T = TypeVar("T")
 

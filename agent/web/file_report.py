@@ -6,17 +6,17 @@ from itertools import pairwise
 import numpy as np
 from pydantic import BaseModel
 
-from agent.pipeline.blame import contributions
-from agent.pipeline.outlook import UNSCORED
-from agent.pipeline.records import Blame
-from agent.store.cells import Cells, range_peaks, score_peaks
-from agent.tables.feed import Feed
-from agent.tables.scoring import score_feed
-from agent.text import printable
-from agent.web.views import LARGEST_RATIO, ScoreCells, TagTrend, band_peaks
-from models.model import Model
-from models.rows import IDLE, UNKNOWN, Floats, Ints, Rows
-from models.scores import Reason, Scores
+from offnorm.agent.pipeline.blame import contributions
+from offnorm.agent.pipeline.outlook import UNSCORED
+from offnorm.agent.pipeline.records import Blame
+from offnorm.agent.store.cells import Cells, range_peaks, score_peaks
+from offnorm.agent.tables.feed import Feed
+from offnorm.agent.tables.scoring import score_feed
+from offnorm.agent.text import printable
+from offnorm.agent.web.views import LARGEST_RATIO, ScoreCells, TagTrend, band_peaks
+from offnorm.models.model import Model
+from offnorm.models.rows import IDLE, UNKNOWN, Floats, Ints, Rows
+from offnorm.models.scores import Reason, Scores
 
 _MOST_CELLS = 2000
 # Fewer, since every tag is followed until it is known which were to blame.

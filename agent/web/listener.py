@@ -4,11 +4,11 @@ import os
 import socket
 from typing import Any
 
-from agent.config.secret import secret_path
-from agent.config.web import WebConfig
-from agent.errors import InputError
-from agent.web.certificate import tls_context
-from agent.web.logins import read_logins
+from offnorm.agent.config.secret import secret_path
+from offnorm.agent.config.web import WebConfig
+from offnorm.agent.errors import InputError
+from offnorm.agent.web.certificate import tls_context
+from offnorm.agent.web.logins import read_logins
 
 # Each costs a file descriptor, which the store needs too, and a turn of the loop that scores.
 MOST_CONNECTIONS = 128

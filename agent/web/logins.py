@@ -11,7 +11,7 @@ from pathlib import Path
 from tempfile import NamedTemporaryFile
 from typing import Self
 
-from agent.errors import InputError
+from offnorm.agent.errors import InputError
 
 SHORTEST_PASSWORD = 10
 LONGEST_PASSWORD = 200

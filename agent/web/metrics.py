@@ -7,11 +7,11 @@ from functools import cache
 from prometheus_client import ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
-from agent.pipeline.alarm_states import AlarmState
-from agent.pipeline.status import AgentStatus, UnitState, UnitStatus
-from agent.source.counters import Counters
-from agent.store.store import Store
-from agent.web.desk import Watched
+from offnorm.agent.pipeline.alarm_states import AlarmState
+from offnorm.agent.pipeline.status import AgentStatus, UnitState, UnitStatus
+from offnorm.agent.source.counters import Counters
+from offnorm.agent.store.store import Store
+from offnorm.agent.web.desk import Watched
 
 _WAITING = (AlarmState.UNACKNOWLEDGED, AlarmState.RETURNED_UNACKNOWLEDGED)
 _UNJUDGED = (UnitState.NO_DATA, UnitState.NOT_SCORED, UnitState.LEARNING)

@@ -6,24 +6,24 @@ from functools import lru_cache
 
 import numpy as np
 
-from agent.pipeline.blame import contributions, number
-from agent.pipeline.outlook import UNSCORED
-from agent.pipeline.records import Blame, Block
-from agent.pipeline.samples import Quality
-from agent.pipeline.scorer import for_model
-from agent.pipeline.status import Statistic
-from agent.store import queries
-from agent.store.blocks import Segment, read_blocks, read_warm_up
-from agent.store.cells import Cells, gather, take
-from agent.store.database import Database
-from agent.store.trends import Window
-from agent.times import to_datetime
-from agent.web.views import LARGEST_RATIO, Moment, band_peaks
-from models.errors import ModelError
-from models.file import loads
-from models.model import Model, State
-from models.rows import IDLE, UNKNOWN, Rows
-from models.scores import Reason, Scores
+from offnorm.agent.pipeline.blame import contributions, number
+from offnorm.agent.pipeline.outlook import UNSCORED
+from offnorm.agent.pipeline.records import Blame, Block
+from offnorm.agent.pipeline.samples import Quality
+from offnorm.agent.pipeline.scorer import for_model
+from offnorm.agent.pipeline.status import Statistic
+from offnorm.agent.store import queries
+from offnorm.agent.store.blocks import Segment, read_blocks, read_warm_up
+from offnorm.agent.store.cells import Cells, gather, take
+from offnorm.agent.store.database import Database
+from offnorm.agent.store.trends import Window
+from offnorm.agent.times import to_datetime
+from offnorm.agent.web.views import LARGEST_RATIO, Moment, band_peaks
+from offnorm.models.errors import ModelError
+from offnorm.models.file import loads
+from offnorm.models.model import Model, State
+from offnorm.models.rows import IDLE, UNKNOWN, Rows
+from offnorm.models.scores import Reason, Scores
 
 _MOST_SAMPLES = 16_000
 _MOST_VALUES = 600_000

@@ -10,11 +10,11 @@ from importlib.resources import files
 
 from pydantic import BaseModel
 
-from agent.text import printable
-from agent.times import wall_clock
-from agent.web.file_report import FileReport
-from models.model import Model
-from models.summary import Summary
+from offnorm.agent.text import printable
+from offnorm.agent.times import wall_clock
+from offnorm.agent.web.file_report import FileReport
+from offnorm.models.model import Model
+from offnorm.models.summary import Summary
 
 # Each after those that it imports.
 _SCRIPTS = ("draw/dom", "draw/format", "draw/axes", "draw/chart", "draw/lanes", "draw/parts")
@@ -78,7 +78,7 @@ def report_page(name: str, model: Model, reports: list[FileReport]) -> str:
 
 
 def _static(name: str) -> str:
-    return files("agent.web").joinpath("static", name).read_text(encoding="utf-8")
+    return files("offnorm.agent.web").joinpath("static", name).read_text(encoding="utf-8")
 
 
 def _hash(text: str) -> str:

@@ -7,11 +7,11 @@ from contextlib import AbstractContextManager, closing, nullcontext
 import uvicorn
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
-from agent.config.web import WebConfig
-from agent.web.app import create_app
-from agent.web.certificate import tls_context
-from agent.web.desk import Desk, Watched
-from agent.web.listener import MOST_CONNECTIONS, listen
+from offnorm.agent.config.web import WebConfig
+from offnorm.agent.web.app import create_app
+from offnorm.agent.web.certificate import tls_context
+from offnorm.agent.web.desk import Desk, Watched
+from offnorm.agent.web.listener import MOST_CONNECTIONS, listen
 
 log = logging.getLogger(__name__)
 

@@ -12,12 +12,12 @@ from typing import Any
 
 from fastapi import HTTPException
 
-from agent.errors import InputError
-from agent.pipeline.records import Memo
-from agent.store.store import Store
-from agent.times import DAY, wall_clock
-from agent.web.logins import Login, read_logins
-from agent.web.rationing import RationedThread
+from offnorm.agent.errors import InputError
+from offnorm.agent.pipeline.records import Memo
+from offnorm.agent.store.store import Store
+from offnorm.agent.times import DAY, wall_clock
+from offnorm.agent.web.logins import Login, read_logins
+from offnorm.agent.web.rationing import RationedThread
 
 log = logging.getLogger(__name__)
 

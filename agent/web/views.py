@@ -7,10 +7,10 @@ from typing import Annotated, Self
 import numpy as np
 from pydantic import BaseModel, Field
 
-from agent.pipeline.records import Blame
-from agent.pipeline.status import Statistic
-from agent.store.cells import Cells, range_peaks
-from models.rows import Floats, Ints
+from offnorm.agent.pipeline.records import Blame
+from offnorm.agent.pipeline.status import Statistic
+from offnorm.agent.store.cells import Cells, range_peaks
+from offnorm.models.rows import Floats, Ints
 
 # JSON has no NaN: pydantic writes it as null.
 Numbers = Sequence[float | None]

@@ -3,14 +3,14 @@
 import time
 from collections.abc import Iterator, Mapping
 
-from agent.times import SECOND
 from benchmarks.speed import made_up
 from benchmarks.speed.bench import Bench
 from benchmarks.speed.meters import command_cost, cpu_share, request_seconds, resident_mib
 from benchmarks.speed.plant import Plant, Web
 from benchmarks.speed.stored import begun, fill
 from benchmarks.studies import pages
-from models.rows import Rows
+from offnorm.agent.times import SECOND
+from offnorm.models.rows import Rows
 from tests.support.agent import running_agent
 
 _ROWS = 2000

@@ -9,15 +9,15 @@ from pathlib import Path
 import numpy as np
 from sqlalchemy import select
 
-from agent.config.load import load_config
-from agent.store.schema import alarms
-from agent.times import SECOND, wall_clock
 from benchmarks.speed import made_up
 from benchmarks.speed.bench import Bench, Figure
 from benchmarks.speed.live import USUAL
 from benchmarks.speed.plant import Web, watching
 from benchmarks.speed.stored import MONTH, MONTH_VIEWS, month
-from models.rows import Rows
+from offnorm.agent.config.load import load_config
+from offnorm.agent.store.schema import alarms
+from offnorm.agent.times import SECOND, wall_clock
+from offnorm.models.rows import Rows
 from tests.support.agent import RunningAgent, write_config
 
 _QUIET_S, _BUSY_S = 15, 30

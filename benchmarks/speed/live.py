@@ -8,11 +8,11 @@ from statistics import median
 
 import numpy as np
 
-from agent.times import SECOND, wall_clock
 from benchmarks.speed.bench import Bench, Figure
 from benchmarks.speed.meters import command_cost, cpu_share, program, resident_mib
 from benchmarks.speed.plant import Plant, watching
-from models.rows import Rows
+from offnorm.agent.times import SECOND, wall_clock
+from offnorm.models.rows import Rows
 from tests.support.agent import RunningAgent, running_agent
 
 USUAL = Plant(units=20, tags=50, period=SECOND // 10)

@@ -7,13 +7,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from agent.times import SECOND, parse_time
-from models.amend import shifted
-from models.fit import fit
-from models.model import Model
-from models.needs import rows_needed
-from models.rows import Floats, Rows
-from models.settings import Settings
+from offnorm.agent.times import SECOND, parse_time
+from offnorm.models.amend import shifted
+from offnorm.models.fit import fit
+from offnorm.models.model import Model
+from offnorm.models.needs import rows_needed
+from offnorm.models.rows import Floats, Rows
+from offnorm.models.settings import Settings
 
 START = parse_time("2026-01-01T00:00Z")
 BATCH_ROWS = 400

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from agent.model_file import write_model
 from benchmarks.speed import made_up
 from benchmarks.speed.bench import Bench, Figure
 from benchmarks.speed.meters import Cost, command_cost, program
-from models.rows import Rows
+from offnorm.agent.model_file import write_model
+from offnorm.models.rows import Rows
 
 GIGABYTE = 1e9 / 2**20
 MILLION = 1_000_000

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import httpx
 
-from agent.model_file import write_model
-from agent.times import SECOND, format_duration
 from benchmarks.speed import made_up
+from offnorm.agent.model_file import write_model
+from offnorm.agent.times import SECOND, format_duration
 from tests.support.agent import RunningAgent, running_agent, unit_table, write_config
 from tests.support.node_peer import node, node_peer
 

@@ -10,19 +10,19 @@ from pathlib import Path
 
 import numpy as np
 
-from agent.config.load import load_config
-from agent.pipeline.records import Block, Judgement
-from agent.store.database import FILE_NAME
-from agent.store.retention import prune_by_size, used_bytes
-from agent.store.store import COMMIT_EVERY_S
-from agent.store.writer import Writer
-from agent.times import DAY, SECOND, format_duration, format_time, wall_clock
 from benchmarks.speed import made_up
 from benchmarks.speed.bench import Bench, Figure
 from benchmarks.speed.meters import bytes_written, command_cost, request_seconds
 from benchmarks.speed.offline import MILLION, streaming
 from benchmarks.speed.plant import Plant, Web, watching
-from models.rows import Rows
+from offnorm.agent.config.load import load_config
+from offnorm.agent.pipeline.records import Block, Judgement
+from offnorm.agent.store.database import FILE_NAME
+from offnorm.agent.store.retention import prune_by_size, used_bytes
+from offnorm.agent.store.store import COMMIT_EVERY_S
+from offnorm.agent.store.writer import Writer
+from offnorm.agent.times import DAY, SECOND, format_duration, format_time, wall_clock
+from offnorm.models.rows import Rows
 from tests.support.agent import running_agent
 
 MONTH = Plant(units=1, tags=33, period=SECOND)

@@ -6,11 +6,11 @@ from unittest.mock import patch
 
 import numpy as np
 
-from models.gaussian import principal_axes, rank_for, with_lags
-from models.monitors import mdngnpe, pca
-from models.monitors.protocol import VARIANCE_FLOOR
-from models.rows import Floats
-from sim import numerical
+from offnorm.models.gaussian import principal_axes, rank_for, with_lags
+from offnorm.models.monitors import mdngnpe, pca
+from offnorm.models.monitors.protocol import VARIANCE_FLOOR
+from offnorm.models.rows import Floats
+from offnorm.sim import numerical
 from studies import pages
 from studies.product import offnorm
 from studies.runs import (

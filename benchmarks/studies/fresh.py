@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from agent.times import format_time, parse_time
-from models.rows import Floats
-from sim.penicillin.plant import Fermenter
-from sim.penicillin.tags import NAMES
-from sim.plant import Setup
-from sim.tennessee.plant import TennesseeEastman
-from sim.tennessee.simulation import TAGS, Simulation
+from offnorm.agent.times import format_time, parse_time
+from offnorm.models.rows import Floats
+from offnorm.sim.penicillin.plant import Fermenter
+from offnorm.sim.penicillin.tags import NAMES
+from offnorm.sim.plant import Setup
+from offnorm.sim.tennessee.plant import TennesseeEastman
+from offnorm.sim.tennessee.simulation import TAGS, Simulation
 from studies.product import offnorm, write_lines
 
 LONG_RUNS, LONG_ROWS = 8, 2400

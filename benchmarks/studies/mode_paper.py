@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from models.gaussian import principal_axes, rank_for
-from models.monitors import mpnmf, pca
-from models.rows import Floats
+from offnorm.models.gaussian import principal_axes, rank_for
+from offnorm.models.monitors import mpnmf, pca
+from offnorm.models.rows import Floats
 from studies import pages
 from studies.product import offnorm, read_lines, score, write_lines
 from studies.runs import (

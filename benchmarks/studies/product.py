@@ -9,7 +9,7 @@ from typing import Any
 
 from typer.testing import CliRunner
 
-from agent.cli.main import app
+from offnorm.agent.cli.main import app
 
 Figures = dict[str, Any]
 

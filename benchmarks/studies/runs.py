@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from agent.tables.dialect import Dialect
-from agent.tables.whole_file import read_columns
-from models.limits import kde_limit
-from models.rows import Floats
+from offnorm.agent.tables.dialect import Dialect
+from offnorm.agent.tables.whole_file import read_columns
+from offnorm.models.limits import kde_limit
+from offnorm.models.rows import Floats
 from studies.product import score
 
 RATE = 0.01

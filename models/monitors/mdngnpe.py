@@ -8,8 +8,8 @@ from functools import partial
 
 import numpy as np
 
-from models.gaussian import ages, principal_axes, rank_for, with_lags
-from models.monitors.protocol import (
+from offnorm.models.gaussian import ages, principal_axes, rank_for, with_lags
+from offnorm.models.monitors.protocol import (
     VARIANCE_FLOOR,
     Blame,
     Block,
@@ -18,7 +18,7 @@ from models.monitors.protocol import (
     Training,
     reconstruction_blame,
 )
-from models.rows import Flags, Floats
+from offnorm.models.rows import Flags, Floats
 
 _NEIGHBOURS = 10
 _SEARCHED_ROWS = 1500

@@ -8,10 +8,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from models.gaussian import principal_axes, rank_for
-from models.limits import kde_limit
-from models.monitors.protocol import Blame, Block, Fitted, Method, Training, reconstruction_blame
-from models.rows import Flags, Floats, Ints
+from offnorm.models.gaussian import principal_axes, rank_for
+from offnorm.models.limits import kde_limit
+from offnorm.models.monitors.protocol import (
+    Blame,
+    Block,
+    Fitted,
+    Method,
+    Training,
+    reconstruction_blame,
+)
+from offnorm.models.rows import Flags, Floats, Ints
 
 ALPHA = 0.01
 """The prior probability of a fault, and the rate at which a block exceeds its own limit."""

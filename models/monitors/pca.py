@@ -4,9 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from models.gaussian import principal_axes, rank_for
-from models.monitors.protocol import Blame, Block, Fitted, Method, Training, reconstruction_blame
-from models.rows import Flags, Floats
+from offnorm.models.gaussian import principal_axes, rank_for
+from offnorm.models.monitors.protocol import (
+    Blame,
+    Block,
+    Fitted,
+    Method,
+    Training,
+    reconstruction_blame,
+)
+from offnorm.models.rows import Flags, Floats
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from models.rows import Flags, Floats, Ints
+from offnorm.models.rows import Flags, Floats, Ints
 
 VARIANCE_FLOOR = 1e-5
 """Added to the variance of standardised tags, so that duplicates leave no direction empty."""

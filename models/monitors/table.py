@@ -4,14 +4,14 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from models.monitors.protocol import Method
+    from offnorm.models.monitors.protocol import Method
 
 MONITORS = {
-    "innovations": "models.monitors.innovations.calibration:INNOVATIONS",
-    "mpnmf": "models.monitors.mpnmf:MPNMF",
-    "mdngnpe": "models.monitors.mdngnpe:MDNGNPE",
-    "pca": "models.monitors.pca:PCA",
-    "gnpe": "models.monitors.mdngnpe:GNPE",
+    "innovations": "offnorm.models.monitors.innovations.calibration:INNOVATIONS",
+    "mpnmf": "offnorm.models.monitors.mpnmf:MPNMF",
+    "mdngnpe": "offnorm.models.monitors.mdngnpe:MDNGNPE",
+    "pca": "offnorm.models.monitors.pca:PCA",
+    "gnpe": "offnorm.models.monitors.mdngnpe:GNPE",
 }
 
 

@@ -7,10 +7,10 @@ the tags share are no longer set by this one.
 
 import numpy as np
 
-from models.examples import Examples
-from models.gaussian import moving_mean, principal_axes, spans
-from models.rows import Floats, Ints
-from models.scaling import Trajectory
+from offnorm.models.examples import Examples
+from offnorm.models.gaussian import moving_mean, principal_axes, spans
+from offnorm.models.rows import Floats, Ints
+from offnorm.models.scaling import Trajectory
 
 _FAR, _LEAST_ROWS = 4.0, 3
 """A burst is so many of its tag's calm deviations away, for so many rows. Less raises no alarm."""

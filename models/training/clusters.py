@@ -8,9 +8,9 @@ from itertools import combinations
 
 import numpy as np
 
-from models.examples import Examples
-from models.rows import Flags, Floats, Ints
-from models.scaling import moments
+from offnorm.models.examples import Examples
+from offnorm.models.rows import Flags, Floats, Ints
+from offnorm.models.scaling import moments
 
 _VALLEY = 10.0
 """How much emptier a valley is than the thinner crowd. Two normal curves need to be 5 sd apart."""

@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from models.examples import NO_TIME, Examples
-from models.mode import Mode
-from models.needs import ACCEPTED_ROWS_NEEDED, BATCHES_NEEDED
-from models.rows import Floats
-from models.scaling import fit_context, fit_trajectory
-from models.training.clusters import outlines, without_gaps
-from models.training.learning import Group, Plan
+from offnorm.models.examples import NO_TIME, Examples
+from offnorm.models.mode import Mode
+from offnorm.models.needs import ACCEPTED_ROWS_NEEDED, BATCHES_NEEDED
+from offnorm.models.rows import Floats
+from offnorm.models.scaling import fit_context, fit_trajectory
+from offnorm.models.training.clusters import outlines, without_gaps
+from offnorm.models.training.learning import Group, Plan
 
 _SAMPLE = 2000
 _TAGS_AT_ONCE = 100

@@ -5,19 +5,19 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from models.errors import ModelError
-from models.examples import NO_TIME, Examples
-from models.gaussian import fill
-from models.limits import effective_rows, joint_limits, kde_limit, wander
-from models.mode import Mode, Section
-from models.monitors.protocol import Method, Training
-from models.monitors.table import method
-from models.needs import BATCHES_NEEDED, rows_needed
-from models.rows import Flags, Floats, Ints
-from models.scaling import Trajectory, fit_context, fit_trajectory, moments
-from models.settings import Settings
-from models.training.bursts import burst_noise, resting_noise
-from models.training.clusters import outlines, without_gaps
+from offnorm.models.errors import ModelError
+from offnorm.models.examples import NO_TIME, Examples
+from offnorm.models.gaussian import fill
+from offnorm.models.limits import effective_rows, joint_limits, kde_limit, wander
+from offnorm.models.mode import Mode, Section
+from offnorm.models.monitors.protocol import Method, Training
+from offnorm.models.monitors.table import method
+from offnorm.models.needs import BATCHES_NEEDED, rows_needed
+from offnorm.models.rows import Flags, Floats, Ints
+from offnorm.models.scaling import Trajectory, fit_context, fit_trajectory, moments
+from offnorm.models.settings import Settings
+from offnorm.models.training.bursts import burst_noise, resting_noise
+from offnorm.models.training.clusters import outlines, without_gaps
 
 MOST_ROWS = 30_000
 """More rows than this in one mode add time and memory, and little else."""

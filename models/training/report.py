@@ -4,15 +4,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from models.errors import ModelError
-from models.examples import Aside
-from models.gaussian import spans
-from models.mode import Mode
-from models.rows import Flags, Rows
-from models.summary import SetAside, Summary
-from models.survey import KINDS
-from models.tracking import LONG_GAP
-from models.training.learning import Plan
+from offnorm.models.errors import ModelError
+from offnorm.models.examples import Aside
+from offnorm.models.gaussian import spans
+from offnorm.models.mode import Mode
+from offnorm.models.rows import Flags, Rows
+from offnorm.models.summary import SetAside, Summary
+from offnorm.models.survey import KINDS
+from offnorm.models.tracking import LONG_GAP
+from offnorm.models.training.learning import Plan
 
 _NAMED = 8
 _AMPLE_ROWS = 1000

@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from models.examples import Aside, Examples
-from models.gaussian import spans
-from models.identify import Belief, identify
-from models.mode import Mode
-from models.needs import BATCHES_NEEDED, rows_needed
-from models.rows import Flags, Floats, Labels
-from models.scaling import fit_context, fit_trajectory
-from models.training.clusters import crowds, outlines, without_gaps
-from models.training.learning import Group, Plan
-from models.training.upsets import abnormal_batches, is_shutdown, upsets
+from offnorm.models.examples import Aside, Examples
+from offnorm.models.gaussian import spans
+from offnorm.models.identify import Belief, identify
+from offnorm.models.mode import Mode
+from offnorm.models.needs import BATCHES_NEEDED, rows_needed
+from offnorm.models.rows import Flags, Floats, Labels
+from offnorm.models.scaling import fit_context, fit_trajectory
+from offnorm.models.training.clusters import crowds, outlines, without_gaps
+from offnorm.models.training.learning import Group, Plan
+from offnorm.models.training.upsets import abnormal_batches, is_shutdown, upsets
 
 _LEAST_SHARE = 0.1
 _ALWAYS_ENOUGH = 2000

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from models.examples import Examples
-from models.gaussian import moving_mean, spans
-from models.rows import Flags, Floats
-from models.scaling import fit_trajectory
-from models.training.bursts import burst_noise, throughout
-from models.training.clusters import median_and_spread
+from offnorm.models.examples import Examples
+from offnorm.models.gaussian import moving_mean, spans
+from offnorm.models.rows import Flags, Floats
+from offnorm.models.scaling import fit_trajectory
+from offnorm.models.training.bursts import burst_noise, throughout
+from offnorm.models.training.clusters import median_and_spread
 
 _CORE = 0.7
 """The share of the history that is taken to be normal while the rest is judged."""

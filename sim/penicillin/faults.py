@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from sim.penicillin.broth import Inputs
+from offnorm.sim.penicillin.broth import Inputs
 
 RAMP_HOURS = 250
 

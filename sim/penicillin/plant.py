@@ -5,12 +5,12 @@ from itertools import count
 
 import numpy as np
 
-from sim.penicillin.broth import Broth, Charge, Inputs
-from sim.penicillin.faults import FAULTS, disturb
-from sim.penicillin.recipe import BATCH_HOURS, draw_recipe
-from sim.penicillin.tags import EMPTY_VESSEL, MONITORED, NAMES, OTHERS
-from sim.plant import HOUR, Floats, Plant, Row
-from sim.settings import Setup
+from offnorm.sim.penicillin.broth import Broth, Charge, Inputs
+from offnorm.sim.penicillin.faults import FAULTS, disturb
+from offnorm.sim.penicillin.recipe import BATCH_HOURS, draw_recipe
+from offnorm.sim.penicillin.tags import EMPTY_VESSEL, MONITORED, NAMES, OTHERS
+from offnorm.sim.plant import HOUR, Floats, Plant, Row
+from offnorm.sim.settings import Setup
 
 _CHUNK = 500  # batches simulated side by side; bounds the memory of a large export
 

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sim.penicillin.broth import Charge, Inputs
-from sim.penicillin.tags import NAMES, NOISE
-from sim.plant import Floats
-from sim.settings import Setup
+from offnorm.sim.penicillin.broth import Charge, Inputs
+from offnorm.sim.penicillin.tags import NAMES, NOISE
+from offnorm.sim.plant import Floats
+from offnorm.sim.settings import Setup
 
 BATCH_HOURS, IDLE_HOURS = 400, 24
 _UNEVEN_BATCH, _UNEVEN_IDLE, _UNEVEN_INOCULUM = (370, 430), (12, 36), (0.07, 0.14)

@@ -1,6 +1,6 @@
 """The fermenter's instruments."""
 
-from sim.plant import Tag
+from offnorm.sim.plant import Tag
 
 MONITORED = (
     Tag("aeration_rate", "L/h", "Aeration rate", (0, 20), "supplies"),

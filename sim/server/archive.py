@@ -7,7 +7,7 @@ import numpy as np
 from asyncua import ua
 from numpy.typing import NDArray
 
-from sim.feeds import Frame
+from offnorm.sim.feeds import Frame
 
 KEPT_VALUES = 8_000_000
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)

@@ -10,7 +10,7 @@ from asyncua.server.history import HistoryManager
 from asyncua.server.internal_server import InternalServer
 from numpy.typing import NDArray
 
-from sim.server.archive import Archive, from_datetime
+from offnorm.sim.server.archive import Archive, from_datetime
 
 PAGE = 1000
 

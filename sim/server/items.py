@@ -11,7 +11,7 @@ from asyncua.server.monitored_item_service import MonitoredItemService, Monitore
 from asyncua.ua.uaprotocol_auto import DataChangeFilter
 from numpy.typing import NDArray
 
-from sim.server.archive import Archive
+from offnorm.sim.server.archive import Archive
 
 STATUS = ua.NodeId(ua.ObjectIds.Server_ServerStatus)
 CLOCK = ua.NodeId(ua.ObjectIds.Server_ServerStatus_CurrentTime)

@@ -6,9 +6,9 @@ from typing import Any
 
 from asyncua import Client, ua
 
-from sim.errors import SimError
-from sim.server.nodes import NAMESPACE
-from sim.server.server import PlantServer
+from offnorm.sim.errors import SimError
+from offnorm.sim.server.nodes import NAMESPACE
+from offnorm.sim.server.server import PlantServer
 
 log = logging.getLogger(__name__)
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from asyncua import Server, ua
 
-from sim.plant import Tag
+from offnorm.sim.plant import Tag
 
 NAMESPACE = "urn:offnorm:sim"
 _LABELS = {

@@ -7,7 +7,7 @@ from asyncua import ua
 from asyncua.ua.ua_binary import struct_to_binary
 from numpy.typing import NDArray
 
-from sim.server.archive import Archive
+from offnorm.sim.server.archive import Archive
 
 _OVERFLOW = 0x480
 _TICKS_AT_1970 = 116_444_736_000_000_000  # OPC UA counts 100 ns from 1601

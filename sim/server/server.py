@@ -11,13 +11,13 @@ from typing import Any
 
 from asyncua import Server, ua
 
-from sim.errors import SimError
-from sim.plant import Tag
-from sim.server.archive import Archive, to_datetime
-from sim.server.history import History
-from sim.server.items import CLOCK, STATUS
-from sim.server.nodes import NAMESPACE, add_tags
-from sim.server.subscriptions import Subscriptions
+from offnorm.sim.errors import SimError
+from offnorm.sim.plant import Tag
+from offnorm.sim.server.archive import Archive, to_datetime
+from offnorm.sim.server.history import History
+from offnorm.sim.server.items import CLOCK, STATUS
+from offnorm.sim.server.nodes import NAMESPACE, add_tags
+from offnorm.sim.server.subscriptions import Subscriptions
 
 LOOPBACK = "127.0.0.1"
 

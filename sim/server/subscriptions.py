@@ -18,10 +18,10 @@ from asyncua.server.internal_server import InternalServer
 from asyncua.server.internal_subscription import InternalSubscription
 from asyncua.server.subscription_service import SubscriptionService
 
-from sim.feeds import TICK
-from sim.server.archive import Archive, to_datetime
-from sim.server.items import Items
-from sim.server.packing import data_change_notification, pack_changes
+from offnorm.sim.feeds import TICK
+from offnorm.sim.server.archive import Archive, to_datetime
+from offnorm.sim.server.items import Items
+from offnorm.sim.server.packing import data_change_notification, pack_changes
 
 log = logging.getLogger(__name__)
 

@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sim.plant import Floats
-from sim.tennessee.runs import Runs, Value
+from offnorm.sim.plant import Floats
+from offnorm.sim.tennessee.runs import Runs, Value
 
 A, B, C, D, E, F, G, H, ENERGY = range(9)
 

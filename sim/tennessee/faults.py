@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sim.tennessee.randomness import Randomness
-from sim.tennessee.runs import Runs, Value
+from offnorm.sim.tennessee.randomness import Randomness
+from offnorm.sim.tennessee.runs import Runs, Value
 
 
 class Conditions(NamedTuple):

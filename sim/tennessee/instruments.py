@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sim.plant import Floats, Tag
-from sim.tennessee.components import MOLAR_MASS
-from sim.tennessee.process import ATMOSPHERE, D_FEED, E_FEED, Snapshot
-from sim.tennessee.randomness import Randomness
-from sim.tennessee.runs import Runs, Value
+from offnorm.sim.plant import Floats, Tag
+from offnorm.sim.tennessee.components import MOLAR_MASS
+from offnorm.sim.tennessee.process import ATMOSPHERE, D_FEED, E_FEED, Snapshot
+from offnorm.sim.tennessee.randomness import Randomness
+from offnorm.sim.tennessee.runs import Runs, Value
 
 CUBIC_METRE = 35.3145  # ft³
 _KSCMH = 0.359 / CUBIC_METRE  # thousand standard m³ in a lbmol

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sim.tennessee.instruments import CUBIC_METRE, gauge
-from sim.tennessee.process import Snapshot
-from sim.tennessee.runs import Runs
+from offnorm.sim.tennessee.instruments import CUBIC_METRE, gauge
+from offnorm.sim.tennessee.process import Snapshot
+from offnorm.sim.tennessee.runs import Runs
 
 
 class _Limit(NamedTuple):

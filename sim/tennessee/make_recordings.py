@@ -1,4 +1,4 @@
-"""Make the package's simulated data again: `python -m sim.tennessee.make_recordings`."""
+"""Make the package's simulated data again: `python -m offnorm.sim.tennessee.make_recordings`."""
 
 import sys
 from collections.abc import Iterator
@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from sim.plant import Floats
-from sim.tennessee import recordings
-from sim.tennessee.control.modes import MODES
-from sim.tennessee.simulation import TAGS, Simulation
-from sim.tennessee.state import STATES, published_state
+from offnorm.sim.plant import Floats
+from offnorm.sim.tennessee import recordings
+from offnorm.sim.tennessee.control.modes import MODES
+from offnorm.sim.tennessee.simulation import TAGS, Simulation
+from offnorm.sim.tennessee.state import STATES, published_state
 
 _SETTLING_ROWS, _AVERAGED_ROWS = 1440, 960
 _FIRST_SEED = 1000  # clear of the seeds that people try first

@@ -1,9 +1,9 @@
 """Tennessee Eastman as a plant that the server and `sim export` can run."""
 
-from sim.plant import MINUTE, Plant, Row, Tripped
-from sim.settings import Setup
-from sim.tennessee.control.modes import MODES
-from sim.tennessee.simulation import EXTRA_TAGS, FAULT_DESCRIPTIONS, TAGS, Simulation
+from offnorm.sim.plant import MINUTE, Plant, Row, Tripped
+from offnorm.sim.settings import Setup
+from offnorm.sim.tennessee.control.modes import MODES
+from offnorm.sim.tennessee.simulation import EXTRA_TAGS, FAULT_DESCRIPTIONS, TAGS, Simulation
 
 
 class TennesseeEastman(Plant):

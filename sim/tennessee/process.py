@@ -14,17 +14,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sim.plant import Floats
-from sim.tennessee.components import (
+from offnorm.sim.plant import Floats
+from offnorm.sim.tennessee.components import (
     ENERGY,
     ZERO_CELSIUS,
     Properties,
     by_component,
 )
-from sim.tennessee.faults import Conditions
-from sim.tennessee.reactions import react
-from sim.tennessee.runs import Runs, Value
-from sim.tennessee.state import (
+from offnorm.sim.tennessee.faults import Conditions
+from offnorm.sim.tennessee.reactions import react
+from offnorm.sim.tennessee.runs import Runs, Value
+from offnorm.sim.tennessee.state import (
     COOLANT_OUTLETS,
     MIXER,
     REACTOR,
@@ -32,8 +32,8 @@ from sim.tennessee.state import (
     STRIPPER,
     VALVE_POSITIONS,
 )
-from sim.tennessee.valves import Valves
-from sim.tennessee.vessels import Mixer, Sump, TwoPhase, Vessels
+from offnorm.sim.tennessee.valves import Valves
+from offnorm.sim.tennessee.vessels import Mixer, Sump, TwoPhase, Vessels
 
 ATMOSPHERE = 760.0
 

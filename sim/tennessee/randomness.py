@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sim.plant import Floats
-from sim.tennessee.runs import Runs
+from offnorm.sim.plant import Floats
+from offnorm.sim.tennessee.runs import Runs
 
 _BLOCK = 8192  # Gaussian draws fetched at a time, for each run
 

@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from sim.plant import Floats
-from sim.tennessee.components import ZERO_CELSIUS, A, C, D, E
-from sim.tennessee.faults import Conditions
-from sim.tennessee.runs import Runs
-from sim.tennessee.vessels import TwoPhase
+from offnorm.sim.plant import Floats
+from offnorm.sim.tennessee.components import ZERO_CELSIUS, A, C, D, E
+from offnorm.sim.tennessee.faults import Conditions
+from offnorm.sim.tennessee.runs import Runs
+from offnorm.sim.tennessee.vessels import TwoPhase
 
 _YIELDS = np.transpose(
     [

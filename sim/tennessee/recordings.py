@@ -1,16 +1,16 @@
 """Runs of the simulator that ship with it, because a demo cannot wait for days of plant time.
 
 "mode-1" to "mode-3" are normal history. "demo" runs in one mode, changes to another, settles, meets
-a fault and recovers. `python -m sim.tennessee.make_recordings` makes them again.
+a fault and recovers. `python -m offnorm.sim.tennessee.make_recordings` makes them again.
 """
 
 import numpy as np
 
-from sim.errors import SimError
-from sim.plant import MINUTE
-from sim.recording import Recording
-from sim.tennessee.simulation import TAGS
-from sim.tennessee.state import DATA
+from offnorm.sim.errors import SimError
+from offnorm.sim.plant import MINUTE
+from offnorm.sim.recording import Recording
+from offnorm.sim.tennessee.simulation import TAGS
+from offnorm.sim.tennessee.state import DATA
 
 HISTORY_MODES = (1, 2, 3)
 HISTORY_ROWS = 4000

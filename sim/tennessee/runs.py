@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from sim.plant import Floats
+from offnorm.sim.plant import Floats
 
 Value: TypeAlias = Any
 """A float, or an array with one entry for each run."""

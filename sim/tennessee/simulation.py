@@ -4,19 +4,19 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from sim.errors import SimError
-from sim.plant import Floats, require
-from sim.tennessee.control.lyman_georgakis import LymanGeorgakis
-from sim.tennessee.control.modes import MODES
-from sim.tennessee.control.ricker import Ricker
-from sim.tennessee.faults import FAULTS, Disturbances
-from sim.tennessee.instruments import ANALYSER_TAGS, SENSOR_TAGS, Instruments
-from sim.tennessee.interlocks import Interlocks
-from sim.tennessee.process import Process, Snapshot
-from sim.tennessee.randomness import Randomness
-from sim.tennessee.runs import Runs
-from sim.tennessee.state import VALVE_POSITIONS, published_state, settled_state
-from sim.tennessee.valves import VALVE_TAGS, VALVES
+from offnorm.sim.errors import SimError
+from offnorm.sim.plant import Floats, require
+from offnorm.sim.tennessee.control.lyman_georgakis import LymanGeorgakis
+from offnorm.sim.tennessee.control.modes import MODES
+from offnorm.sim.tennessee.control.ricker import Ricker
+from offnorm.sim.tennessee.faults import FAULTS, Disturbances
+from offnorm.sim.tennessee.instruments import ANALYSER_TAGS, SENSOR_TAGS, Instruments
+from offnorm.sim.tennessee.interlocks import Interlocks
+from offnorm.sim.tennessee.process import Process, Snapshot
+from offnorm.sim.tennessee.randomness import Randomness
+from offnorm.sim.tennessee.runs import Runs
+from offnorm.sim.tennessee.state import VALVE_POSITIONS, published_state, settled_state
+from offnorm.sim.tennessee.valves import VALVE_TAGS, VALVES
 
 TAGS = (*SENSOR_TAGS, *VALVE_TAGS[:-1])
 """The 33 that monitoring studies use. The agitator never moves, and the analysers are slow."""

@@ -5,10 +5,10 @@ from importlib.resources import files
 
 import numpy as np
 
-from sim.plant import Floats
-from sim.tennessee.valves import VALVES
+from offnorm.sim.plant import Floats
+from offnorm.sim.tennessee.valves import VALVES
 
-DATA = files("sim.tennessee") / "data"
+DATA = files("offnorm.sim.tennessee") / "data"
 
 VESSELS = ("reactor", "separator", "stripper", "mixer")
 STATES = (

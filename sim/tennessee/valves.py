@@ -4,8 +4,8 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from sim.plant import Floats, Tag
-from sim.tennessee.runs import Runs
+from offnorm.sim.plant import Floats, Tag
+from offnorm.sim.tennessee.runs import Runs
 
 _TABLE = (
     # name, description, area, lag in seconds

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sim.plant import Floats
-from sim.tennessee.components import (
+from offnorm.sim.plant import Floats
+from offnorm.sim.tennessee.components import (
     ALL,
     ENERGY,
     FLOW_WORK,
@@ -18,8 +18,8 @@ from sim.tennessee.components import (
     ZERO_CELSIUS,
     Properties,
 )
-from sim.tennessee.runs import Runs, Value
-from sim.tennessee.state import HOLDUPS, VESSELS
+from offnorm.sim.tennessee.runs import Runs, Value
+from offnorm.sim.tennessee.state import HOLDUPS, VESSELS
 
 _MIXER_VOLUME = 5000
 _HEAVY_MASS = HEAVY * MOLAR_MASS

@@ -8,8 +8,8 @@ import uuid
 
 import pytest
 
-from agent.service import systemd
-from agent.service.run import run
+from offnorm.agent.service import systemd
+from offnorm.agent.service.run import run
 from tests.support.agent import running_agent, unit_table, write_config
 from tests.support.outputs import eventually, free_port
 
@@ -77,13 +77,13 @@ async def test_the_watchdog_starves_while_the_pipeline_does_not_turn(config, mon
 
     monkeypatch.setattr(systemd, "feed_watchdog", feed_and_record)
     monkeypatch.setattr("gc.freeze", lambda: None)
-    monkeypatch.setattr("agent.service.agent._TICK_S", 0.01)
+    monkeypatch.setattr("offnorm.agent.service.agent._TICK_S", 0.01)
     with manager.socket:
         service = asyncio.create_task(run(config))
         await eventually(lambda: any("WATCHDOG" in each for each in manager.drain()))
         # The event loop still runs; only the pipeline's tick has stopped.
-        monkeypatch.setattr("agent.service.agent._TICK_S", 3600)
-        monkeypatch.setattr("agent.service.agent._STALLED_AFTER_S", 0.05)
+        monkeypatch.setattr("offnorm.agent.service.agent._TICK_S", 3600)
+        monkeypatch.setattr("offnorm.agent.service.agent._STALLED_AFTER_S", 0.05)
         await eventually(lambda: answers[-2:] == [False, False])
         manager.drain()
         asked = len(answers)

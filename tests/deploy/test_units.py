@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from agent.config.load import load_config
+from offnorm.agent.config.load import load_config
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
 UNITS = ["offnorm.service", "offnorm-sim@.service"]

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from agent.errors import InputError, OperationError
-from agent.security.certificates import Pki, fingerprint
-from models.rows import Rows
+from offnorm.agent.errors import InputError, OperationError
+from offnorm.agent.security.certificates import Pki, fingerprint
+from offnorm.models.rows import Rows
 from tests.support.manual import configure, follow, offnorm
 from tests.support.mixer import mixer_rows, write_csv
 from tests.support.node_peer import node, node_peer
@@ -46,7 +46,7 @@ def person(peer, monkeypatch):
             peer.trust("data/pki/own/offnorm.der")
         return len(asked) <= 2
 
-    monkeypatch.setattr("agent.cli.connection._ask", answer)
+    monkeypatch.setattr("offnorm.agent.cli.connection._ask", answer)
     return asked
 
 

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 from typer.main import get_command
 
-from agent.cli.main import app
 from docs.generate import pages
+from offnorm.agent.cli.main import app
 from tests.support.manual import NOT_RUN, PAGES, ROOT, examples, follow, to_run
 
 each_page = pytest.mark.parametrize("name", PAGES)

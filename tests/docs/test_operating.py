@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from agent.config.load import load_config
-from models.file import dumps
+from offnorm.agent.config.load import load_config
+from offnorm.models.file import dumps
 from tests.support.agent import csv_rows, running_agent, unit_table, until, write_config
 from tests.support.manual import configure, follow, offnorm
 from tests.support.mixer import TAGS, mixer_model, mixer_rows, write_csv

@@ -3,9 +3,9 @@
 import json
 from pathlib import Path
 
-from agent.times import format_time, parse_time
-from models.file import dumps, loads
-from models.rows import Rows
+from offnorm.agent.times import format_time, parse_time
+from offnorm.models.file import dumps, loads
+from offnorm.models.rows import Rows
 from tests.support.agent import unit_table, write_config
 from tests.support.manual import follow, offnorm
 from tests.support.mixer import (

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from models.file import dumps
+from offnorm.models.file import dumps
 from tests.support.agent import csv_rows, unit_table, write_config
 from tests.support.manual import follow, offnorm
 from tests.support.mixer import TAGS, mixer_model, mixer_rows, write_csv
@@ -17,7 +17,7 @@ FAULTY_ROWS = "--fault 4 --rows 12"
 
 @pytest.fixture(autouse=True)
 def early_faults(monkeypatch):
-    monkeypatch.setattr("sim.tennessee.plant.TennesseeEastman.normal_rows", 10)
+    monkeypatch.setattr("offnorm.sim.tennessee.plant.TennesseeEastman.normal_rows", 10)
 
 
 def assert_fault_4(file):

@@ -6,15 +6,15 @@ from urllib.request import ProxyHandler, build_opener
 
 import pytest
 
-from agent.cli.rig import demo_folder
-from agent.cli.rig.demo import run_demo
-from agent.cli.rig.demo_folder import DemoFolder
-from agent.errors import InputError
-from agent.store.blocks import list_segments
-from agent.store.queries import list_alarms
-from sim import demo_stories
-from sim.plant import HOUR, MINUTE
-from sim.tennessee.recordings import DEMO_FAULT_ROWS
+from offnorm.agent.cli.rig import demo_folder
+from offnorm.agent.cli.rig.demo import run_demo
+from offnorm.agent.cli.rig.demo_folder import DemoFolder
+from offnorm.agent.errors import InputError
+from offnorm.agent.store.blocks import list_segments
+from offnorm.agent.store.queries import list_alarms
+from offnorm.sim import demo_stories
+from offnorm.sim.plant import HOUR, MINUTE
+from offnorm.sim.tennessee.recordings import DEMO_FAULT_ROWS
 from tests.support.simulator import OFFNORM
 
 

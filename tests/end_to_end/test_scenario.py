@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from models.file import dumps
+from offnorm.models.file import dumps
 from tests.support.agent import offnorm, unit_table, write_config
 from tests.support.mixer import TAGS, mixer_model, mixer_rows, write_csv
 

@@ -8,7 +8,7 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from models.file import dumps
+from offnorm.models.file import dumps
 from tests.support.agent import csv_rows, offnorm, running_agent, unit_table, write_config
 from tests.support.mixer import PERIOD, TAGS, mixer_model, mixer_rows, write_csv
 from tests.support.simulator import simulator

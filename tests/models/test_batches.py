@@ -3,10 +3,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from models.errors import ModelError
-from models.rows import IDLE, UNKNOWN
-from models.scores import Reason
-from models.training.clusters import crowds
+from offnorm.models.errors import ModelError
+from offnorm.models.rows import IDLE, UNKNOWN
+from offnorm.models.scores import Reason
+from offnorm.models.training.clusters import crowds
 from tests.support.toy_plants import (
     PERIOD,
     above,
@@ -165,7 +165,7 @@ def test_a_long_hole_in_batches_that_drift_apart_raises_nothing(tags):
 
 
 def test_batches_too_long_to_learn_are_refused(monkeypatch):
-    monkeypatch.setattr("models.training.learning._SECTION_CELLS", 1000)
+    monkeypatch.setattr("offnorm.models.training.learning._SECTION_CELLS", 1000)
     with pytest.raises(ModelError, match="longer period"):
         train(batches(9, seed=1))
 

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from models.rows import UNKNOWN
-from models.scores import Reason
+from offnorm.models.rows import UNKNOWN
+from offnorm.models.scores import Reason
 from tests.support.toy_plants import (
     PERIOD,
     above,

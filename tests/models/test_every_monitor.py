@@ -7,9 +7,9 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
-from models.file import dumps, loads
-from models.monitors.table import MONITORS
-from models.rows import UNKNOWN, Rows
+from offnorm.models.file import dumps, loads
+from offnorm.models.monitors.table import MONITORS
+from offnorm.models.rows import UNKNOWN, Rows
 from tests.support.toy_plants import (
     PERIOD,
     above,

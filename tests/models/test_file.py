@@ -7,8 +7,8 @@ import zipfile
 
 import pytest
 
-from models import file
-from models.errors import ModelError
+from offnorm.models import file
+from offnorm.models.errors import ModelError
 
 
 def rewritten(model, change):
@@ -73,9 +73,9 @@ def test_what_was_learned_cannot_be_changed_afterwards(model):
 
 def test_scoring_does_not_import_scipy(model):
     script = (
-        "import sys, numpy, models.amend, models.review, models.file, models.rows;"
-        "m = models.file.loads(sys.stdin.buffer.read());"
-        "m.score(models.rows.Rows(m.tags, numpy.ones((9, 8))), m.start(), True);"
+        "import sys, numpy; from offnorm.models import amend, file, review, rows;"
+        "m = file.loads(sys.stdin.buffer.read());"
+        "m.score(rows.Rows(m.tags, numpy.ones((9, 8))), m.start(), True);"
         "sys.exit('scipy' in sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], input=file.dumps(model), check=True)

@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from models.errors import ModelError
-from models.fit import fit
-from models.needs import MAX_TAGS, rows_needed
-from models.rows import Rows
-from models.settings import Settings
+from offnorm.models.errors import ModelError
+from offnorm.models.fit import fit
+from offnorm.models.needs import MAX_TAGS, rows_needed
+from offnorm.models.rows import Rows
+from offnorm.models.settings import Settings
 from tests.support.toy_plants import (
     PERIOD,
     above,
@@ -145,7 +145,9 @@ def test_what_cannot_be_learned_is_refused_with_the_cause(rows, settings, messag
 
 
 def test_a_model_that_would_catch_nothing_is_refused(monkeypatch):
-    monkeypatch.setattr("models.training.learning.joint_limits", lambda s, *_: s.max(axis=0) * 1e9)
+    monkeypatch.setattr(
+        "offnorm.models.training.learning.joint_limits", lambda s, *_: s.max(axis=0) * 1e9
+    )
     with pytest.raises(ModelError, match="blind"):
         train(continuous(300, seed=1))
 

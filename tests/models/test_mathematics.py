@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from scipy import linalg, stats
 
-from models.gaussian import fill
-from models.limits import effective_rows, joint_limits, kde_limit
-from models.monitors import mdngnpe, mpnmf
-from models.monitors.innovations.predictor import NONE_MISSING
+from offnorm.models.gaussian import fill
+from offnorm.models.limits import effective_rows, joint_limits, kde_limit
+from offnorm.models.monitors import mdngnpe, mpnmf
+from offnorm.models.monitors.innovations.predictor import NONE_MISSING
 from tests.support.toy_plants import continuous, smooth_noise
 
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from models.scores import Reason
+from offnorm.models.scores import Reason
 from tests.support.toy_plants import (
     above,
     added,

@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from models.amend import forget, rebaseline, without_mode
-from models.errors import ModelError
-from models.review import creep, feed_mismatch, injected_faults, share_caught
+from offnorm.models.amend import forget, rebaseline, without_mode
+from offnorm.models.errors import ModelError
+from offnorm.models.review import creep, feed_mismatch, injected_faults, share_caught
 from tests.support.toy_plants import (
     PERIOD,
     above,

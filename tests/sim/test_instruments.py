@@ -1,8 +1,8 @@
 import numpy as np
 
-from sim.events import Event
-from sim.instruments import Instruments
-from sim.plant import HOUR, Tag
+from offnorm.sim.events import Event
+from offnorm.sim.instruments import Instruments
+from offnorm.sim.plant import HOUR, Tag
 
 
 def readings(*faults, hours=4):

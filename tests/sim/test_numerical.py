@@ -1,9 +1,9 @@
 import numpy as np
 from scipy.linalg import solve_discrete_lyapunov
 
-from sim.export import benchmark_rows
-from sim.numerical import NumericalProcess
-from sim.settings import Setup
+from offnorm.sim.export import benchmark_rows
+from offnorm.sim.numerical import NumericalProcess
+from offnorm.sim.settings import Setup
 
 
 def batches(count, fault=None):

@@ -3,9 +3,9 @@ from asyncua import ua
 from asyncua.common.utils import Buffer
 from asyncua.ua.ua_binary import struct_from_binary
 
-from sim.feeds import NO_DATA, Frame
-from sim.server.archive import Archive
-from sim.server.packing import data_change_notification, pack_changes
+from offnorm.sim.feeds import NO_DATA, Frame
+from offnorm.sim.server.archive import Archive
+from offnorm.sim.server.packing import data_change_notification, pack_changes
 
 
 def decoded(archive, frames, items, overflowed=False):

@@ -3,11 +3,11 @@ from itertools import groupby, islice
 import numpy as np
 import pytest
 
-from sim.penicillin.broth import Broth, Charge, Inputs
-from sim.penicillin.faults import disturb
-from sim.penicillin.plant import Fermenter
-from sim.penicillin.tags import NAMES
-from sim.settings import Setup
+from offnorm.sim.penicillin.broth import Broth, Charge, Inputs
+from offnorm.sim.penicillin.faults import disturb
+from offnorm.sim.penicillin.plant import Fermenter
+from offnorm.sim.penicillin.tags import NAMES
+from offnorm.sim.settings import Setup
 
 NOMINAL_COLUMNS = (
     "substrate_conc dissolved_oxygen biomass_conc penicillin_conc culture_volume co2_conc ph "

@@ -5,14 +5,14 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
-from sim.errors import SimError
-from sim.events import Event
-from sim.feeds import RecordingFeed
-from sim.plant import MINUTE, Tag
-from sim.player import Player
-from sim.recording import Recording
-from sim.server import archive
-from sim.server.archive import to_datetime
+from offnorm.sim.errors import SimError
+from offnorm.sim.events import Event
+from offnorm.sim.feeds import RecordingFeed
+from offnorm.sim.plant import MINUTE, Tag
+from offnorm.sim.player import Player
+from offnorm.sim.recording import Recording
+from offnorm.sim.server import archive
+from offnorm.sim.server.archive import to_datetime
 from tests.support.listener import Listener, connect, listening
 
 START = 1_767_225_600_000_000
@@ -76,7 +76,7 @@ async def test_rows_much_closer_than_the_period_all_arrive():
 
 
 async def test_a_client_that_stops_publishing_is_left_behind_and_told_so(monkeypatch):
-    monkeypatch.setattr("sim.server.subscriptions.STALL_SECONDS", 0.1)
+    monkeypatch.setattr("offnorm.sim.server.subscriptions.STALL_SECONDS", 0.1)
     feed, recording = feed_of(range(1000))
     player = Player(feed, 1e9, hold=True)
     async with player.serving(0) as url, connect(url) as client:
@@ -116,7 +116,7 @@ async def test_the_clock_leaps_a_long_gap_and_goes_on_after_the_end():
 
 
 async def test_an_outage_keeps_the_session_and_a_restart_does_not(monkeypatch):
-    monkeypatch.setattr("sim.player._NOTICE_SECONDS", 0)
+    monkeypatch.setattr("offnorm.sim.player._NOTICE_SECONDS", 0)
     events = [Event("outage", 10 * MINUTE, 5 * MINUTE), Event("restart", 30 * MINUTE, MINUTE)]
     feed, recording = feed_of(range(50))
     player = Player(feed, math.inf, hold=True, events=events)

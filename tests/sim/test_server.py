@@ -8,14 +8,14 @@ import pytest
 import pytest_asyncio
 from asyncua import ua
 
-from sim.errors import SimError
-from sim.feeds import PlantFeed
-from sim.penicillin.plant import Fermenter
-from sim.plant import HOUR
-from sim.player import Player
-from sim.server.archive import from_datetime, to_datetime
-from sim.server.methods import call
-from sim.settings import Setup
+from offnorm.sim.errors import SimError
+from offnorm.sim.feeds import PlantFeed
+from offnorm.sim.penicillin.plant import Fermenter
+from offnorm.sim.plant import HOUR
+from offnorm.sim.player import Player
+from offnorm.sim.server.archive import from_datetime, to_datetime
+from offnorm.sim.server.methods import call
+from offnorm.sim.settings import Setup
 from tests.support.listener import connect, listening
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")

@@ -9,12 +9,12 @@ import threading
 import time
 from contextlib import contextmanager
 
-from agent.config.load import load_config
-from agent.control import ask
-from agent.errors import OperationError
-from agent.store.blocks import list_segments, read_blocks
-from agent.store.database import Database
-from agent.store.queries import list_alarms, list_events
+from offnorm.agent.config.load import load_config
+from offnorm.agent.control import ask
+from offnorm.agent.errors import OperationError
+from offnorm.agent.store.blocks import list_segments, read_blocks
+from offnorm.agent.store.database import Database
+from offnorm.agent.store.queries import list_alarms, list_events
 from tests.support.simulator import OFFNORM, node
 
 

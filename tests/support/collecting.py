@@ -7,10 +7,10 @@ from contextlib import asynccontextmanager, suppress
 
 import numpy as np
 
-from agent.config.source import SourceConfig
-from agent.config.unit import UnitConfig
-from agent.source.collector import Collector
-from models.rows import Rows
+from offnorm.agent.config.source import SourceConfig
+from offnorm.agent.config.unit import UnitConfig
+from offnorm.agent.source.collector import Collector
+from offnorm.models.rows import Rows
 
 
 def unit(tags, period="50ms", **keys):

@@ -6,9 +6,9 @@ from datetime import UTC, datetime, timedelta
 
 import numpy as np
 
-from agent.tables.dialect import Dialect
-from agent.tables.whole_file import read_columns
-from agent.times import SECOND, from_datetime
+from offnorm.agent.tables.dialect import Dialect
+from offnorm.agent.tables.whole_file import read_columns
+from offnorm.agent.times import SECOND, from_datetime
 
 START = datetime(2026, 3, 12, 22, tzinfo=UTC)
 MINUTE = 60 * SECOND

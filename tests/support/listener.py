@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 
 from asyncua import Client, ua
 
-from sim.server.archive import from_datetime
+from offnorm.sim.server.archive import from_datetime
 
 
 class Listener:

@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 from typer.testing import CliRunner
 
-from agent.cli.main import app
-from agent.config.load import load_config
+from offnorm.agent.cli.main import app
+from offnorm.agent.config.load import load_config
 from tests.support.agent import running_agent
 from tests.support.simulator import simulator
 

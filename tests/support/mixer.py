@@ -4,14 +4,14 @@ from functools import cache
 
 import numpy as np
 
-from agent.pipeline.annunciator import Annunciator
-from agent.pipeline.records import Block, Event, Layout, Standing, Version
-from agent.pipeline.samples import Quality, Samples
-from agent.pipeline.unit import Unit
-from agent.times import SECOND, format_time, parse_time
-from models.fit import fit
-from models.rows import Rows
-from models.settings import Settings
+from offnorm.agent.pipeline.annunciator import Annunciator
+from offnorm.agent.pipeline.records import Block, Event, Layout, Standing, Version
+from offnorm.agent.pipeline.samples import Quality, Samples
+from offnorm.agent.pipeline.unit import Unit
+from offnorm.agent.times import SECOND, format_time, parse_time
+from offnorm.models.fit import fit
+from offnorm.models.rows import Rows
+from offnorm.models.settings import Settings
 
 TAGS = ("flow", "level", "pressure", "temperature", "speed", "current")
 PERIOD = 60 * SECOND

@@ -17,7 +17,7 @@ from asyncua.crypto.security_policies import SecurityPolicyNone
 from asyncua.ua import StatusCodes
 from asyncua.ua import ua_binary as binary
 
-from agent.times import from_datetime, to_datetime, wall_clock
+from offnorm.agent.times import from_datetime, to_datetime, wall_clock
 
 PERIOD = 50_000
 URI = "urn:mock"

@@ -12,12 +12,12 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from agent.config.plant import Config
-from agent.outputs.output import outputs_of
-from agent.pipeline.records import Event
-from agent.pipeline.status import AgentStatus, SourceStatus, Statistic, UnitStatus
-from agent.service.supervisor import Part, Supervisor
-from agent.store.store import Store
+from offnorm.agent.config.plant import Config
+from offnorm.agent.outputs.output import outputs_of
+from offnorm.agent.pipeline.records import Event
+from offnorm.agent.pipeline.status import AgentStatus, SourceStatus, Statistic, UnitStatus
+from offnorm.agent.service.supervisor import Part, Supervisor
+from offnorm.agent.store.store import Store
 
 SAMPLED = datetime(2026, 3, 1, 6, 30, tzinfo=UTC)
 

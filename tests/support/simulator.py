@@ -6,7 +6,7 @@ import threading
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-OFFNORM = [sys.executable, "-c", "from agent.cli.main import main; main()"]
+OFFNORM = [sys.executable, "-c", "from offnorm.agent.cli.main import main; main()"]
 
 
 def node(name):

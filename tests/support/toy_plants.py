@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from models.fit import fit
-from models.rows import Rows
-from models.settings import Settings
+from offnorm.models.fit import fit
+from offnorm.models.rows import Rows
+from offnorm.models.settings import Settings
 
 PERIOD = 1_000_000
 TAGS = tuple(f"t{j}" for j in range(8))

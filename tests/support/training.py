@@ -11,20 +11,20 @@ from unittest.mock import patch
 import numpy as np
 from pydantic import TypeAdapter
 
-from agent.actions import ACTIONS
-from agent.config.plant import Config
-from agent.service import operator
-from agent.service.units import build_unit
-from agent.store import queries
-from agent.store.blocks import list_segments, read_blocks
-from agent.store.store import Store
-from agent.times import format_duration, format_time, wall_clock
-from agent.training.job import Job, Outcome
-from agent.training.trainer import Trainer
-from agent.training.worker.candidates import work
-from models.file import dumps, loads
-from models.fit import fit
-from models.settings import Settings
+from offnorm.agent.actions import ACTIONS
+from offnorm.agent.config.plant import Config
+from offnorm.agent.service import operator
+from offnorm.agent.service.units import build_unit
+from offnorm.agent.store import queries
+from offnorm.agent.store.blocks import list_segments, read_blocks
+from offnorm.agent.store.store import Store
+from offnorm.agent.times import format_duration, format_time, wall_clock
+from offnorm.agent.training.job import Job, Outcome
+from offnorm.agent.training.trainer import Trainer
+from offnorm.agent.training.worker.candidates import work
+from offnorm.models.file import dumps, loads
+from offnorm.models.fit import fit
+from offnorm.models.settings import Settings
 from tests.support.mixer import PERIOD, START, TAGS, as_samples, mixer_rows
 
 NAME = "mixer"
@@ -158,7 +158,7 @@ async def training_bench(config, history=None):
     """Jobs run in this process, which saves starting one for each."""
     store = Store(config.data_dir)
     try:
-        with patch("agent.training.trainer.run_job", _in_this_process):
+        with patch("offnorm.agent.training.trainer.run_job", _in_this_process):
             bench = TrainingBench(store, history)
             await bench.load(config)
             yield bench

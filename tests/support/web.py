@@ -8,10 +8,10 @@ from contextlib import contextmanager
 
 import httpx
 
-from agent.config.load import load_config
-from agent.service.agent import Agent
-from agent.store.store import Store
-from models.file import dumps
+from offnorm.agent.config.load import load_config
+from offnorm.agent.service.agent import Agent
+from offnorm.agent.store.store import Store
+from offnorm.models.file import dumps
 from tests.support.agent import unit_table, until, write_config
 from tests.support.mixer import TAGS, as_samples, mixer_model
 from tests.support.simulator import node

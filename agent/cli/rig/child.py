@@ -3,7 +3,7 @@
 import ctypes
 import signal
 
-from agent.cli.main import main
+from offnorm.agent.cli.main import main
 
 _PR_SET_PDEATHSIG = 1
 

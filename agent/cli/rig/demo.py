@@ -10,16 +10,16 @@ from contextlib import AsyncExitStack, suppress
 from functools import partial
 from time import monotonic
 
-from agent.cli.rig.demo_folder import DemoFolder
-from agent.cli.rig.process import Child, child
-from agent.control import ask
-from agent.errors import OperationError
-from agent.store.queries import events_after, last_ids
-from agent.tasks import together
-from agent.text import printable
-from sim.demo_stories import STORIES, Chapter, Story
-from sim.feeds import PlantFeed
-from sim.player import Player
+from offnorm.agent.cli.rig.demo_folder import DemoFolder
+from offnorm.agent.cli.rig.process import Child, child
+from offnorm.agent.control import ask
+from offnorm.agent.errors import OperationError
+from offnorm.agent.store.queries import events_after, last_ids
+from offnorm.agent.tasks import together
+from offnorm.agent.text import printable
+from offnorm.sim.demo_stories import STORIES, Chapter, Story
+from offnorm.sim.feeds import PlantFeed
+from offnorm.sim.player import Player
 
 _LOOK_SECONDS = 0.25
 _VERDICTS_ON_MODELS = ("model.waiting", "model.rejected")

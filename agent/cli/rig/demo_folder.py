@@ -5,18 +5,18 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from agent.cli.rig.process import child
-from agent.control import NotRunning, ask
-from agent.errors import InputError
-from agent.store.blocks import list_segments
-from agent.store.database import Database
-from agent.times import DAY, format_duration, wall_clock
-from models.errors import ModelError
-from models.file import loads
-from sim.demo_stories import Story
-from sim.export import write_csv
-from sim.server.nodes import node_id
-from sim.server.server import LOOPBACK
+from offnorm.agent.cli.rig.process import child
+from offnorm.agent.control import NotRunning, ask
+from offnorm.agent.errors import InputError
+from offnorm.agent.store.blocks import list_segments
+from offnorm.agent.store.database import Database
+from offnorm.agent.times import DAY, format_duration, wall_clock
+from offnorm.models.errors import ModelError
+from offnorm.models.file import loads
+from offnorm.sim.demo_stories import Story
+from offnorm.sim.export import write_csv
+from offnorm.sim.server.nodes import node_id
+from offnorm.sim.server.server import LOOPBACK
 
 _HEADING = "# Written by `offnorm demo`, anew at each start. Copy it to begin your own.\n"
 _DASHBOARD_PORT = 8080

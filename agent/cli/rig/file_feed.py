@@ -5,16 +5,16 @@ from pathlib import Path
 
 import numpy as np
 
-from agent.errors import InputError
-from agent.tables.dialect import Dialect
-from agent.tables.labels import ZERO_IS_IDLE, zero_is_idle
-from agent.tables.whole_file import read_columns
-from agent.text import printable
-from agent.times import SECOND, wall_clock
-from models.rows import UNKNOWN, Floats, Ints
-from sim.feeds import RecordingFeed
-from sim.plant import Tag
-from sim.recording import Recording
+from offnorm.agent.errors import InputError
+from offnorm.agent.tables.dialect import Dialect
+from offnorm.agent.tables.labels import ZERO_IS_IDLE, zero_is_idle
+from offnorm.agent.tables.whole_file import read_columns
+from offnorm.agent.text import printable
+from offnorm.agent.times import SECOND, wall_clock
+from offnorm.models.rows import UNKNOWN, Floats, Ints
+from offnorm.sim.feeds import RecordingFeed
+from offnorm.sim.plant import Tag
+from offnorm.sim.recording import Recording
 
 
 def file_feed(

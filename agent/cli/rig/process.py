@@ -10,7 +10,7 @@ from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
-from agent.errors import InputError, OperationError
+from offnorm.agent.errors import InputError, OperationError
 
 T = TypeVar("T")
 _STOP_SECONDS = 30
@@ -21,8 +21,8 @@ def run_until_stopped(work: Coroutine[Any, Any, T], narrate: bool = False) -> T 
     # Whatever asyncua would log with a traceback reaches the user as one line of ours.
     logging.getLogger("asyncua").setLevel(logging.CRITICAL)
     if narrate:
-        logging.getLogger("sim").addHandler(logging.StreamHandler())
-        logging.getLogger("sim").setLevel(logging.INFO)
+        logging.getLogger("offnorm.sim").addHandler(logging.StreamHandler())
+        logging.getLogger("offnorm.sim").setLevel(logging.INFO)
     return asyncio.run(_guard(work))
 
 
@@ -69,7 +69,7 @@ class Child:
 async def child(log: Path, *arguments: str | Path) -> AsyncIterator[Child]:
     """Run `offnorm ARGUMENTS`, and stop it cleanly when the block ends."""
     # -P: a folder called "models" or "sim" where the user stands must not shadow ours.
-    command = [sys.executable, "-P", "-m", "agent.cli.rig.child", *arguments]
+    command = [sys.executable, "-P", "-m", "offnorm.agent.cli.rig.child", *arguments]
     # Under systemd, the child must not speak for the service.
     environment = {key: value for key, value in os.environ.items() if key != "NOTIFY_SOCKET"}
     with log.open("wb") as file:

@@ -9,15 +9,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from agent.config.load import load_config, read_document
-from agent.config.unit import UnitConfig
-from agent.errors import InputError, near_miss
-from agent.pipeline.records import Standing
-from agent.store.database import Database
-from agent.store.queries import list_versions, model_file
-from agent.tables.columns import CONTROL_COLUMNS
-from sim.feeds import Feed
-from sim.server.nodes import node_id
+from offnorm.agent.config.load import load_config, read_document
+from offnorm.agent.config.unit import UnitConfig
+from offnorm.agent.errors import InputError, near_miss
+from offnorm.agent.pipeline.records import Standing
+from offnorm.agent.store.database import Database
+from offnorm.agent.store.queries import list_versions, model_file
+from offnorm.agent.tables.columns import CONTROL_COLUMNS
+from offnorm.sim.feeds import Feed
+from offnorm.sim.server.nodes import node_id
 
 
 @dataclass

@@ -9,18 +9,24 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from agent.cli.rig.file_feed import file_feed
-from agent.config.fields import Duration, LocalPath, Table
-from agent.config.load import load_table
-from agent.errors import InputError
-from agent.tables.dialect import Dialect
-from agent.times import describe_duration, format_time, from_datetime, parse_duration, wall_clock
-from sim.errors import SimError
-from sim.events import INSTRUMENT_FAULTS, LINK_FAULTS, SIZED, Event, Kind
-from sim.feeds import Feed, PlantFeed
-from sim.player import Player
-from sim.settings import Setup
-from sim.table import create_plant
+from offnorm.agent.cli.rig.file_feed import file_feed
+from offnorm.agent.config.fields import Duration, LocalPath, Table
+from offnorm.agent.config.load import load_table
+from offnorm.agent.errors import InputError
+from offnorm.agent.tables.dialect import Dialect
+from offnorm.agent.times import (
+    describe_duration,
+    format_time,
+    from_datetime,
+    parse_duration,
+    wall_clock,
+)
+from offnorm.sim.errors import SimError
+from offnorm.sim.events import INSTRUMENT_FAULTS, LINK_FAULTS, SIZED, Event, Kind
+from offnorm.sim.feeds import Feed, PlantFeed
+from offnorm.sim.player import Player
+from offnorm.sim.settings import Setup
+from offnorm.sim.table import create_plant
 
 Expectation = Literal["alarm", "health", "quiet", "anything"]
 _PLANT_KEYS = ("mode", "uneven", "severity", "rho")

@@ -9,18 +9,18 @@ from time import monotonic
 import numpy as np
 import tomli_w
 
-from agent.cli.rig.process import Child, child
-from agent.cli.rig.rewire import Rewired, rewire
-from agent.cli.rig.scenario_file import load_scenario, scenario_player
-from agent.cli.rig.verdict import Evidence, Verdict, judge
-from agent.config.load import load_config
-from agent.control import ask
-from agent.errors import InputError, OperationError, near_miss
-from agent.store.blocks import list_segments, read_blocks
-from agent.store.database import Database
-from agent.store.queries import list_alarms, list_events
-from agent.times import parse_time
-from sim.player import Player
+from offnorm.agent.cli.rig.process import Child, child
+from offnorm.agent.cli.rig.rewire import Rewired, rewire
+from offnorm.agent.cli.rig.scenario_file import load_scenario, scenario_player
+from offnorm.agent.cli.rig.verdict import Evidence, Verdict, judge
+from offnorm.agent.config.load import load_config
+from offnorm.agent.control import ask
+from offnorm.agent.errors import InputError, OperationError, near_miss
+from offnorm.agent.store.blocks import list_segments, read_blocks
+from offnorm.agent.store.database import Database
+from offnorm.agent.store.queries import list_alarms, list_events
+from offnorm.agent.times import parse_time
+from offnorm.sim.player import Player
 
 _MESSAGE_ROWS = 5  # the agent reports health once a message, so this is how exact its delay is
 _STALLED_SECONDS = 120

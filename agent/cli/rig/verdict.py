@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from agent.cli.rig.scenario_file import Expectation, Scenario, ScenarioEvent
-from agent.pipeline import records
-from agent.times import describe_duration
-from sim.events import LINK_FAULTS, Event
+from offnorm.agent.cli.rig.scenario_file import Expectation, Scenario, ScenarioEvent
+from offnorm.agent.pipeline import records
+from offnorm.agent.times import describe_duration
+from offnorm.sim.events import LINK_FAULTS, Event
 
 RECOVERY_ROWS = 50
 """Unless an event says otherwise, an alarm this soon after its end is still put down to it."""

@@ -3,11 +3,11 @@
 from dataclasses import asdict
 from typing import Any
 
-from agent.cli.common import print_table
-from agent.cli.rig.verdict import Evidence, Finding, Verdict
-from agent.pipeline.status import AlarmView
-from agent.text import printable
-from agent.times import SECOND, describe_duration
+from offnorm.agent.cli.common import print_table
+from offnorm.agent.cli.rig.verdict import Evidence, Finding, Verdict
+from offnorm.agent.pipeline.status import AlarmView
+from offnorm.agent.text import printable
+from offnorm.agent.times import SECOND, describe_duration
 
 
 def print_report(verdict: Verdict, seen: Evidence) -> None:

@@ -6,12 +6,12 @@ from typing import Protocol
 
 import pyarrow as pa
 
-from agent.errors import InputError
-from agent.tables.dialect import Dialect
-from agent.tables.formats.delimited import Delimited
-from agent.tables.formats.parquet import Parquet
-from agent.tables.formats.workbook import Workbook
-from agent.tables.limits import MAX_BYTES, MAX_COLUMNS
+from offnorm.agent.errors import InputError
+from offnorm.agent.tables.dialect import Dialect
+from offnorm.agent.tables.formats.delimited import Delimited
+from offnorm.agent.tables.formats.parquet import Parquet
+from offnorm.agent.tables.formats.workbook import Workbook
+from offnorm.agent.tables.limits import MAX_BYTES, MAX_COLUMNS
 
 
 class Cells(Protocol):

@@ -12,11 +12,11 @@ from typing import TextIO
 import pyarrow as pa
 import pyarrow.csv
 
-from agent.errors import InputError
-from agent.tables.dialect import Dialect
-from agent.tables.formats.header import HEAD_ROWS, NO_TABLE, Header, find_header
-from agent.tables.limits import check_length
-from agent.tables.names import shorten
+from offnorm.agent.errors import InputError
+from offnorm.agent.tables.dialect import Dialect
+from offnorm.agent.tables.formats.header import HEAD_ROWS, NO_TABLE, Header, find_header
+from offnorm.agent.tables.limits import check_length
+from offnorm.agent.tables.names import shorten
 
 _LONGEST_LINE = 2**20
 

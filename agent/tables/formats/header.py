@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from agent.tables.escaping import from_cell
-from agent.tables.times.stamps import is_stamp, names_time
+from offnorm.agent.tables.escaping import from_cell
+from offnorm.agent.tables.times.stamps import is_stamp, names_time
 
 HEAD_ROWS = 200
 NO_TABLE = "found no row of column names with rows of data below it"

@@ -7,8 +7,8 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet
 
-from agent.tables.dialect import Dialect
-from agent.tables.limits import BLOCK_VALUES, check_length
+from offnorm.agent.tables.dialect import Dialect
+from offnorm.agent.tables.limits import BLOCK_VALUES, check_length
 
 
 class Parquet:

@@ -9,11 +9,11 @@ from pathlib import Path
 import pyarrow as pa
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
 
-from agent.errors import InputError
-from agent.tables.dialect import Dialect
-from agent.tables.formats.header import HEAD_ROWS, NO_TABLE, Header, find_header
-from agent.tables.limits import BLOCK_VALUES, MAX_WORKBOOK_BYTES, check_held
-from agent.tables.names import listed, shorten
+from offnorm.agent.errors import InputError
+from offnorm.agent.tables.dialect import Dialect
+from offnorm.agent.tables.formats.header import HEAD_ROWS, NO_TABLE, Header, find_header
+from offnorm.agent.tables.limits import BLOCK_VALUES, MAX_WORKBOOK_BYTES, check_held
+from offnorm.agent.tables.names import listed, shorten
 
 
 class Workbook:

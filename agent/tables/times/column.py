@@ -7,17 +7,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from agent.errors import InputError
-from agent.tables.dialect import Decimal, Dialect
-from agent.tables.formats.cells import Cells
-from agent.tables.limits import check_length
-from agent.tables.names import fold, listed, shorten
-from agent.tables.numbers import read_numbers
-from agent.tables.strings import as_text, matches
-from agent.tables.times import stamps
-from agent.tables.times.stamps import NO_TIME, Stamps
-from agent.times import DAY
-from models.rows import Flags, Ints
+from offnorm.agent.errors import InputError
+from offnorm.agent.tables.dialect import Decimal, Dialect
+from offnorm.agent.tables.formats.cells import Cells
+from offnorm.agent.tables.limits import check_length
+from offnorm.agent.tables.names import fold, listed, shorten
+from offnorm.agent.tables.numbers import read_numbers
+from offnorm.agent.tables.strings import as_text, matches
+from offnorm.agent.tables.times import stamps
+from offnorm.agent.tables.times.stamps import NO_TIME, Stamps
+from offnorm.agent.times import DAY
+from offnorm.models.rows import Flags, Ints
 
 Note = Callable[[str], None]
 

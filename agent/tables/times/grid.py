@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from agent.errors import InputError
-from agent.tables.limits import MAX_ROWS
-from agent.times import SECOND, format_duration
-from models.rows import Ints
+from offnorm.agent.errors import InputError
+from offnorm.agent.tables.limits import MAX_ROWS
+from offnorm.agent.times import SECOND, format_duration
+from offnorm.models.rows import Ints
 
 _JITTER = 0.25  # of a period
 _ROUND = [3600 * SECOND, 60 * SECOND, 10 * SECOND, SECOND, 100_000, 10_000, 1000, 1]

@@ -6,10 +6,10 @@ from typing import Self
 
 import numpy as np
 
-from agent.errors import InputError
-from agent.tables.times.stamps import NO_TIME, to_utc
-from agent.times import parse_time
-from models.rows import Flags, Ints
+from offnorm.agent.errors import InputError
+from offnorm.agent.tables.times.stamps import NO_TIME, to_utc
+from offnorm.agent.times import parse_time
+from offnorm.models.rows import Flags, Ints
 
 
 @dataclass(frozen=True)

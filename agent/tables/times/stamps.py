@@ -10,11 +10,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from agent.errors import InputError
-from agent.tables.dialect import DateOrder
-from agent.tables.names import fold
-from agent.times import DAY, SECOND
-from models.rows import Flags, Floats, Ints
+from offnorm.agent.errors import InputError
+from offnorm.agent.tables.dialect import DateOrder
+from offnorm.agent.tables.names import fold
+from offnorm.agent.times import DAY, SECOND
+from offnorm.models.rows import Flags, Floats, Ints
 
 HOUR = 3600 * SECOND
 NO_TIME = np.iinfo(np.int64).min

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from agent.errors import InputError
-from agent.tables.times import stamps
-from agent.tables.times.column import Note
-from agent.tables.times.stamps import HOUR, NO_TIME
-from agent.times import DAY, SECOND, format_duration, format_time
-from models.rows import Flags, Ints, Labels
+from offnorm.agent.errors import InputError
+from offnorm.agent.tables.times import stamps
+from offnorm.agent.tables.times.column import Note
+from offnorm.agent.tables.times.stamps import HOUR, NO_TIME
+from offnorm.agent.times import DAY, SECOND, format_duration, format_time
+from offnorm.models.rows import Flags, Ints, Labels
 
 MINUTE = 60 * SECOND
 

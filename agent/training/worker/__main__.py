@@ -27,8 +27,8 @@ def main() -> None:
     threading.Thread(target=_end_with_the_agent, daemon=True).start()
 
     # Imported only now, so that this too is done at low priority.
-    from agent.training.job import Job
-    from agent.training.worker.candidates import work
+    from offnorm.agent.training.job import Job
+    from offnorm.agent.training.worker.candidates import work
 
     outcome, content = work(Job.model_validate_json(line))
     with answer:

@@ -4,15 +4,15 @@ from itertools import islice
 
 import numpy as np
 
-from agent.pipeline.scorer import for_model
-from agent.times import format_time
-from agent.training.details import Details, Retirement, Shift
-from agent.training.job import Candidate
-from agent.training.worker.archive import times_of
-from agent.training.worker.inputs import JobInputs, NotYet
-from models import amend
-from models.model import Model
-from models.rows import Rows
+from offnorm.agent.pipeline.scorer import for_model
+from offnorm.agent.times import format_time
+from offnorm.agent.training.details import Details, Retirement, Shift
+from offnorm.agent.training.job import Candidate
+from offnorm.agent.training.worker.archive import times_of
+from offnorm.agent.training.worker.inputs import JobInputs, NotYet
+from offnorm.models import amend
+from offnorm.models.model import Model
+from offnorm.models.rows import Rows
 
 _FEWEST_ROWS, _MOST_ROWS, _MOST_BATCHES = 60, 500, 4
 

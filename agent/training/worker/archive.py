@@ -6,20 +6,20 @@ from itertools import zip_longest
 
 import numpy as np
 
-from agent.pipeline.recent import MOST_BATCH_ROWS
-from agent.pipeline.records import Block, Layout
-from agent.pipeline.samples import Quality
-from agent.pipeline.scorer import for_model, with_tags
-from agent.store.blocks import Segment, list_segments, read_last, read_page
-from agent.store.database import Database
-from agent.store.training import batch_in, outline
-from agent.training import spans
-from agent.training.details import Course
-from agent.training.spans import Span
-from models.model import Model
-from models.rows import UNKNOWN, Ints, Rows
-from models.scores import Scores
-from models.tracking import LONG_GAP
+from offnorm.agent.pipeline.recent import MOST_BATCH_ROWS
+from offnorm.agent.pipeline.records import Block, Layout
+from offnorm.agent.pipeline.samples import Quality
+from offnorm.agent.pipeline.scorer import for_model, with_tags
+from offnorm.agent.store.blocks import Segment, list_segments, read_last, read_page
+from offnorm.agent.store.database import Database
+from offnorm.agent.store.training import batch_in, outline
+from offnorm.agent.training import spans
+from offnorm.agent.training.details import Course
+from offnorm.agent.training.spans import Span
+from offnorm.models.model import Model
+from offnorm.models.rows import UNKNOWN, Ints, Rows
+from offnorm.models.scores import Scores
+from offnorm.models.tracking import LONG_GAP
 
 _STRETCHES = 20
 _NEWEST_STRETCHES = 5

@@ -4,25 +4,25 @@ from collections.abc import Callable
 from dataclasses import replace
 from itertools import islice
 
-from agent.store.blocks import EARLIEST
-from agent.times import format_time
-from agent.training import spans
-from agent.training.details import Check
-from agent.training.job import Candidate, Job, NoCandidate, Outcome, Purpose
-from agent.training.worker import gate
-from agent.training.worker.amendments import rebaseline, retire_mode
-from agent.training.worker.archive import span_of
-from agent.training.worker.creep import creep_within_bound
-from agent.training.worker.fitting import fit_candidate
-from agent.training.worker.inputs import JobInputs, NotYet
-from agent.training.worker.sample_filter import STOOD_STILL
-from agent.training.worker.selection import select, without_thin_modes
-from agent.training.worker.steady_state import STATE_ROWS, end_of_normal_period
-from agent.training.worker.validation import confirmed_faults, hold_out
-from models.errors import ModelError
-from models.file import dumps
-from models.model import Model
-from models.needs import BATCHES_NEEDED, rows_needed
+from offnorm.agent.store.blocks import EARLIEST
+from offnorm.agent.times import format_time
+from offnorm.agent.training import spans
+from offnorm.agent.training.details import Check
+from offnorm.agent.training.job import Candidate, Job, NoCandidate, Outcome, Purpose
+from offnorm.agent.training.worker import gate
+from offnorm.agent.training.worker.amendments import rebaseline, retire_mode
+from offnorm.agent.training.worker.archive import span_of
+from offnorm.agent.training.worker.creep import creep_within_bound
+from offnorm.agent.training.worker.fitting import fit_candidate
+from offnorm.agent.training.worker.inputs import JobInputs, NotYet
+from offnorm.agent.training.worker.sample_filter import STOOD_STILL
+from offnorm.agent.training.worker.selection import select, without_thin_modes
+from offnorm.agent.training.worker.steady_state import STATE_ROWS, end_of_normal_period
+from offnorm.agent.training.worker.validation import confirmed_faults, hold_out
+from offnorm.models.errors import ModelError
+from offnorm.models.file import dumps
+from offnorm.models.model import Model
+from offnorm.models.needs import BATCHES_NEEDED, rows_needed
 
 _LASTING_ROWS = 60
 """A period marked normal that is shorter than this was a passing false alarm."""

@@ -8,12 +8,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from agent.training.details import Check, Details
-from models.limits import effective_rows
-from models.mode import Mode
-from models.model import Model
-from models.review import creep
-from models.rows import Floats
+from offnorm.agent.training.details import Check, Details
+from offnorm.models.limits import effective_rows
+from offnorm.models.mode import Mode
+from offnorm.models.model import Model
+from offnorm.models.review import creep
+from offnorm.models.rows import Floats
 
 _STANDARD_ERRORS = 2.0
 _MOST_DOUBT = 1.0

@@ -4,16 +4,16 @@ from dataclasses import asdict, replace
 
 import numpy as np
 
-from agent.tables.columns import CONTROL_COLUMNS
-from agent.training import spans
-from agent.training.details import ITSELF, Course, Details
-from agent.training.spans import Span
-from agent.training.worker.archive import times_of
-from agent.training.worker.inputs import JobInputs
-from agent.training.worker.selection import Selection
-from models.examples import NO_TIME
-from models.model import Model
-from models.settings import Settings
+from offnorm.agent.tables.columns import CONTROL_COLUMNS
+from offnorm.agent.training import spans
+from offnorm.agent.training.details import ITSELF, Course, Details
+from offnorm.agent.training.spans import Span
+from offnorm.agent.training.worker.archive import times_of
+from offnorm.agent.training.worker.inputs import JobInputs
+from offnorm.agent.training.worker.selection import Selection
+from offnorm.models.examples import NO_TIME
+from offnorm.models.model import Model
+from offnorm.models.settings import Settings
 
 _MOST_SPANS = 100
 
@@ -22,7 +22,9 @@ def fit_candidate(
     inputs: JobInputs, found: Selection, course: Course, previous: Model | None
 ) -> tuple[Model, Details]:
     """It keeps the anchor of the model in force, and is provisional if that is."""
-    from models.fit import fit  # SciPy is slow to import, and many jobs end before they need it.
+    from offnorm.models.fit import (
+        fit,  # SciPy is slow to import, and many jobs end before they need it.
+    )
 
     job, current = inputs.job, inputs.current
     settings = replace(Settings() if current is None else current.settings, **job.settings)

@@ -7,13 +7,13 @@ from statistics import geometric_mean
 
 import numpy as np
 
-from agent.pipeline.scorer import for_model, with_tags
-from agent.training.details import Check
-from agent.training.worker.archive import score
-from models.mode import Mode
-from models.model import Model
-from models.review import injected_faults, share_caught
-from models.rows import Flags, Rows
+from offnorm.agent.pipeline.scorer import for_model, with_tags
+from offnorm.agent.training.details import Check
+from offnorm.agent.training.worker.archive import score
+from offnorm.models.mode import Mode
+from offnorm.models.model import Model
+from offnorm.models.review import injected_faults, share_caught
+from offnorm.models.rows import Flags, Rows
 
 _RATE_MARGIN = 3.0
 """Exceedances come in runs, so a few hundred samples show several times the true rate by chance."""

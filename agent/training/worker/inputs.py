@@ -5,18 +5,18 @@ from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
-from agent.errors import OperationError
-from agent.pipeline.records import Layout
-from agent.store import queries
-from agent.store.database import Database
-from agent.training import spans
-from agent.training.details import Course, Details, Retirement
-from agent.training.job import Job, NoCandidate, are_alike
-from agent.training.spans import Span
-from agent.training.worker.archive import Archive
-from models.amend import forget, shifted
-from models.file import loads
-from models.model import Model
+from offnorm.agent.errors import OperationError
+from offnorm.agent.pipeline.records import Layout
+from offnorm.agent.store import queries
+from offnorm.agent.store.database import Database
+from offnorm.agent.training import spans
+from offnorm.agent.training.details import Course, Details, Retirement
+from offnorm.agent.training.job import Job, NoCandidate, are_alike
+from offnorm.agent.training.spans import Span
+from offnorm.agent.training.worker.archive import Archive
+from offnorm.models.amend import forget, shifted
+from offnorm.models.file import loads
+from offnorm.models.model import Model
 
 
 class NotYet(Exception):

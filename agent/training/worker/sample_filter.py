@@ -6,15 +6,15 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from agent.pipeline.scorer import for_model, with_tags
-from agent.pipeline.stillness import frozen
-from agent.training import spans
-from agent.training.spans import LEAST_LEAD_UP, Span
-from agent.training.worker.archive import Batch, score, times_of
-from models.gaussian import spans as runs
-from models.model import Model
-from models.rows import UNKNOWN, Flags, Floats, Rows
-from models.scores import Reason
+from offnorm.agent.pipeline.scorer import for_model, with_tags
+from offnorm.agent.pipeline.stillness import frozen
+from offnorm.agent.training import spans
+from offnorm.agent.training.spans import LEAST_LEAD_UP, Span
+from offnorm.agent.training.worker.archive import Batch, score, times_of
+from offnorm.models.gaussian import spans as runs
+from offnorm.models.model import Model
+from offnorm.models.rows import UNKNOWN, Flags, Floats, Rows
+from offnorm.models.scores import Reason
 
 IN_ALARM = "in an alarm or its lead-up"
 STOOD_STILL = "the plant stood still"

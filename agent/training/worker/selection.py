@@ -8,16 +8,16 @@ from itertools import islice
 
 import numpy as np
 
-from agent.training import spans
-from agent.training.details import Course
-from agent.training.spans import Span
-from agent.training.worker.archive import Batch, score, span_of
-from agent.training.worker.gate import AMPLE_ROWS
-from agent.training.worker.inputs import JobInputs
-from agent.training.worker.sample_filter import SampleFilter
-from agent.training.worker.steady_state import steady_parts
-from models.needs import BATCHES_NEEDED
-from models.rows import Rows
+from offnorm.agent.training import spans
+from offnorm.agent.training.details import Course
+from offnorm.agent.training.spans import Span
+from offnorm.agent.training.worker.archive import Batch, score, span_of
+from offnorm.agent.training.worker.gate import AMPLE_ROWS
+from offnorm.agent.training.worker.inputs import JobInputs
+from offnorm.agent.training.worker.sample_filter import SampleFilter
+from offnorm.agent.training.worker.steady_state import steady_parts
+from offnorm.models.needs import BATCHES_NEEDED
+from offnorm.models.rows import Rows
 
 _MOST_ROWS = 24_000
 _MOST_VALUES = 8_000_000

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from agent.pipeline.scorer import for_model
-from agent.training.worker.archive import span_of
-from agent.training.worker.inputs import JobInputs, NotYet
-from models.gaussian import spans as runs
-from models.model import Model
-from models.rows import Flags, Rows
+from offnorm.agent.pipeline.scorer import for_model
+from offnorm.agent.training.worker.archive import span_of
+from offnorm.agent.training.worker.inputs import JobInputs, NotYet
+from offnorm.models.gaussian import spans as runs
+from offnorm.models.model import Model
+from offnorm.models.rows import Flags, Rows
 
 STATE_ROWS = 100
 """The fewest samples that show a state of the plant."""

@@ -4,13 +4,13 @@ from itertools import islice
 
 import numpy as np
 
-from agent.pipeline.records import Layout
-from agent.training import spans
-from agent.training.worker.archive import span_of, times_of
-from agent.training.worker.gate import Fault
-from agent.training.worker.inputs import JobInputs, NotYet
-from agent.training.worker.selection import Selection
-from models.rows import Rows
+from offnorm.agent.pipeline.records import Layout
+from offnorm.agent.training import spans
+from offnorm.agent.training.worker.archive import span_of, times_of
+from offnorm.agent.training.worker.gate import Fault
+from offnorm.agent.training.worker.inputs import JobInputs, NotYet
+from offnorm.agent.training.worker.selection import Selection
+from offnorm.models.rows import Rows
 
 # Samples and batches: the fewest held out on a schedule, and when a person asks.
 _HELD_OUT = {False: (200, 50), True: (2, 1)}

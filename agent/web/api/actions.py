@@ -7,9 +7,9 @@ from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.routing import APIRoute
 from pydantic import BaseModel
 
-from agent.actions import ACTIONS, Action
-from agent.web.api.session import TheVisitor, basic_credentials, visitor
-from agent.web.desk import TheDesk
+from offnorm.agent.actions import ACTIONS, Action
+from offnorm.agent.web.api.session import TheVisitor, basic_credentials, visitor
+from offnorm.agent.web.desk import TheDesk
 
 
 class _ForOperators(APIRoute):

@@ -7,10 +7,10 @@ from fastapi import APIRouter, HTTPException, Path, Query, Response
 from pydantic import BaseModel, Field
 from sqlalchemy import Connection
 
-from agent.pipeline.status import AlarmView, EventView
-from agent.store import queries
-from agent.times import from_datetime
-from agent.web.desk import TheDesk
+from offnorm.agent.pipeline.status import AlarmView, EventView
+from offnorm.agent.store import queries
+from offnorm.agent.times import from_datetime
+from offnorm.agent.web.desk import TheDesk
 
 router = APIRouter(tags=["alarms"])
 

@@ -7,11 +7,11 @@ from fastapi import APIRouter, HTTPException, Response
 from pydantic import BaseModel, Field
 from sqlalchemy import Connection
 
-from agent.pipeline.records import Standing, Version
-from agent.pipeline.status import moment
-from agent.store import queries
-from agent.web.api.alarms import IdInPath
-from agent.web.desk import TheDesk, TheUnit
+from offnorm.agent.pipeline.records import Standing, Version
+from offnorm.agent.pipeline.status import moment
+from offnorm.agent.store import queries
+from offnorm.agent.web.api.alarms import IdInPath
+from offnorm.agent.web.desk import TheDesk, TheUnit
 
 router = APIRouter(prefix="/units/{unit}/models", tags=["models"])
 

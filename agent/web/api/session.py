@@ -8,8 +8,8 @@ from fastapi.security import HTTPAuthorizationCredentials
 from fastapi.security.http import HTTPBase
 from pydantic import BaseModel, Field
 
-from agent.web.logins import LONGEST_PASSWORD, Login
-from agent.web.sessions import Sessions
+from offnorm.agent.web.logins import LONGEST_PASSWORD, Login
+from offnorm.agent.web.sessions import Sessions
 
 router = APIRouter(tags=["session"])
 

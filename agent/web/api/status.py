@@ -5,9 +5,9 @@ from importlib.metadata import version
 from fastapi import APIRouter, Response
 from pydantic import BaseModel, Field
 
-from agent.pipeline.status import AgentStatus
-from agent.web.desk import TheDesk, TheUnit, Watched
-from agent.web.rationing import JSON
+from offnorm.agent.pipeline.status import AgentStatus
+from offnorm.agent.web.desk import TheDesk, TheUnit, Watched
+from offnorm.agent.web.rationing import JSON
 
 router = APIRouter(tags=["status"])
 

@@ -8,16 +8,16 @@ from fastapi import APIRouter, Depends, HTTPException, Query, Response
 from pydantic import BaseModel, Field
 from sqlalchemy import Connection
 
-from agent.errors import InputError, near_miss
-from agent.pipeline.status import AlarmView
-from agent.store import queries
-from agent.store.batches import Batch, find_batch
-from agent.store.blocks import LATEST, list_segments
-from agent.store.cells import cell_width
-from agent.store.trends import Scores, Tags, Window, batches_at, find_peak, read_trend
-from agent.times import DAY, from_datetime, parse_duration, wall_clock
-from agent.web.desk import TheDesk, TheUnit
-from agent.web.views import Moment, ScoreCells, TagTrend
+from offnorm.agent.errors import InputError, near_miss
+from offnorm.agent.pipeline.status import AlarmView
+from offnorm.agent.store import queries
+from offnorm.agent.store.batches import Batch, find_batch
+from offnorm.agent.store.blocks import LATEST, list_segments
+from offnorm.agent.store.cells import cell_width
+from offnorm.agent.store.trends import Scores, Tags, Window, batches_at, find_peak, read_trend
+from offnorm.agent.times import DAY, from_datetime, parse_duration, wall_clock
+from offnorm.agent.web.desk import TheDesk, TheUnit
+from offnorm.agent.web.views import Moment, ScoreCells, TagTrend
 
 router = APIRouter(prefix="/units/{unit}", tags=["trends"])
 

@@ -16,9 +16,9 @@ Scorer = Callable[[Any], object]
 
 
 def offnorm(monitors: tuple[str, ...], history: Any) -> Scorer:
-    from models.fit import fit
-    from models.rows import Rows
-    from models.settings import Settings
+    from offnorm.models.fit import fit
+    from offnorm.models.rows import Rows
+    from offnorm.models.settings import Settings
 
     tags = tuple(f"T{i}" for i in range(history.shape[1]))
     model = fit([Rows(tags, history)], Settings(monitors=monitors), period=None)

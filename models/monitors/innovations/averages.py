@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from models.monitors.innovations.predictor import LEVEL, RESIDUAL, SIGNALS, STATIC, TIED
-from models.rows import Floats
+from offnorm.models.monitors.innovations.predictor import LEVEL, RESIDUAL, SIGNALS, STATIC, TIED
+from offnorm.models.rows import Floats
 
 SQUARE, ECHO = SIGNALS, SIGNALS + 1
 """The residual times itself, and times the sum of a few predecessors."""

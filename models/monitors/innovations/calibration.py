@@ -9,12 +9,19 @@ from itertools import repeat
 
 import numpy as np
 
-from models.gaussian import moving_mean
-from models.limits import effective_rows, kde_limit, residual_drift, wander
-from models.monitors.innovations import averages
-from models.monitors.innovations.averages import ECHO, FIRSTS, QUADRATIC, RATE, SOURCE, SQUARE
-from models.monitors.innovations.monitor import STATISTICS, Innovations
-from models.monitors.innovations.predictor import (
+from offnorm.models.gaussian import moving_mean
+from offnorm.models.limits import effective_rows, kde_limit, residual_drift, wander
+from offnorm.models.monitors.innovations import averages
+from offnorm.models.monitors.innovations.averages import (
+    ECHO,
+    FIRSTS,
+    QUADRATIC,
+    RATE,
+    SOURCE,
+    SQUARE,
+)
+from offnorm.models.monitors.innovations.monitor import STATISTICS, Innovations
+from offnorm.models.monitors.innovations.predictor import (
     LEVEL,
     NONE_MISSING,
     RESIDUAL,
@@ -24,9 +31,9 @@ from models.monitors.innovations.predictor import (
     Predictor,
     straighten,
 )
-from models.monitors.innovations.regression import fit_predictor
-from models.monitors.protocol import Fitted, Method, Training
-from models.rows import Floats
+from offnorm.models.monitors.innovations.regression import fit_predictor
+from offnorm.models.monitors.protocol import Fitted, Method, Training
+from offnorm.models.rows import Floats
 
 SWINGS = 16
 """Slow averages see so small a drift that a level must have swung this often to be trusted."""

@@ -6,17 +6,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from models.gaussian import with_lags
-from models.monitors.innovations import averages
-from models.monitors.innovations.averages import BANK, FIRSTS, QUADRATIC, Episode
-from models.monitors.innovations.predictor import (
+from offnorm.models.gaussian import with_lags
+from offnorm.models.monitors.innovations import averages
+from offnorm.models.monitors.innovations.averages import BANK, FIRSTS, QUADRATIC, Episode
+from offnorm.models.monitors.innovations.predictor import (
     RESIDUAL,
     Predictor,
     course_so_far,
     straighten,
 )
-from models.monitors.protocol import Blame, Block
-from models.rows import Floats
+from offnorm.models.monitors.protocol import Blame, Block
+from offnorm.models.rows import Floats
 
 STATISTICS = ("shock", *BANK)
 """The root mean square of a row's residuals, then each kind's largest average. Limits are 1."""

@@ -10,8 +10,8 @@ from functools import cached_property
 
 import numpy as np
 
-from models.gaussian import patterns
-from models.rows import Floats, Ints
+from offnorm.models.gaussian import patterns
+from offnorm.models.rows import Floats, Ints
 
 RESIDUAL, STATIC, TIED, LEVEL = range(SIGNALS := 4)
 """The signals of a tag: its residual given everything; given the other tags as they are now; given

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from models.gaussian import ages, with_lags
-from models.monitors.innovations.predictor import Predictor, course_so_far
-from models.monitors.protocol import VARIANCE_FLOOR, Training
-from models.rows import Floats, Ints
+from offnorm.models.gaussian import ages, with_lags
+from offnorm.models.monitors.innovations.predictor import Predictor, course_so_far
+from offnorm.models.monitors.protocol import VARIANCE_FLOOR, Training
+from offnorm.models.rows import Floats, Ints
 
 _LAGS = (1, 2, 3, 5)
 _BATCH_LAGS = (1, 2, 3)

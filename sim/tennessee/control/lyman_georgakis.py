@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sim.plant import Floats
-from sim.tennessee.control.pi import PI
-from sim.tennessee.runs import Runs, Value
-from sim.tennessee.valves import VALVES
+from offnorm.sim.plant import Floats
+from offnorm.sim.tennessee.control.pi import PI
+from offnorm.sim.tennessee.runs import Runs, Value
+from offnorm.sim.tennessee.valves import VALVES
 
 
 class _Loop(NamedTuple):

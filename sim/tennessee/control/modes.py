@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sim.plant import Floats
-from sim.tennessee.runs import Runs, Value
+from offnorm.sim.plant import Floats
+from offnorm.sim.tennessee.runs import Runs, Value
 
 MODES = {
     1: "G and H 50/50 by mass",

@@ -1,6 +1,6 @@
 """The one control law that both structures use."""
 
-from sim.tennessee.runs import Value
+from offnorm.sim.tennessee.runs import Value
 
 
 class PI:

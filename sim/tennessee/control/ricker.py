@@ -8,12 +8,12 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from sim.plant import Floats
-from sim.tennessee.control.modes import Schedule
-from sim.tennessee.control.pi import PI
-from sim.tennessee.runs import Runs, Value
-from sim.tennessee.state import STATES, published_state
-from sim.tennessee.valves import VALVES
+from offnorm.sim.plant import Floats
+from offnorm.sim.tennessee.control.modes import Schedule
+from offnorm.sim.tennessee.control.pi import PI
+from offnorm.sim.tennessee.runs import Runs, Value
+from offnorm.sim.tennessee.state import STATES, published_state
+from offnorm.sim.tennessee.valves import VALVES
 
 _STEP = 0.0005  # hours
 _ANALYSER_STEPS = 200

@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from agent.errors import InputError
+from offnorm.agent.errors import InputError
 from tests.support.manual import offnorm
 
 COPIED = """

@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 from typer.testing import CliRunner
 
-from agent.cli.main import app
-from agent.errors import InputError
-from sim.errors import SimError
-from sim.plant import Plant, Row, Tag
-from sim.table import PLANTS
+from offnorm.agent.cli.main import app
+from offnorm.agent.errors import InputError
+from offnorm.sim.errors import SimError
+from offnorm.sim.plant import Plant, Row, Tag
+from offnorm.sim.table import PLANTS
 from tests.support.agent import csv_rows, offnorm
 from tests.support.listener import listening
 from tests.support.simulator import simulator

@@ -1,7 +1,7 @@
 import pytest
 
-from agent.config.load import load_config
-from agent.errors import InputError
+from offnorm.agent.config.load import load_config
+from offnorm.agent.errors import InputError
 
 GOOD = """
 data_dir = "data"

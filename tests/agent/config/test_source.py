@@ -1,7 +1,7 @@
 import pytest
 from pydantic import TypeAdapter, ValidationError
 
-from agent.config.source import NodeId, SourceConfig
+from offnorm.agent.config.source import NodeId, SourceConfig
 
 node_id = TypeAdapter(NodeId).validate_python
 GUID = "09087e75-8e5e-499b-954f-f2a9603db28a"

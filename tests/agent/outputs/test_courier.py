@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from agent.store.queries import list_events
+from offnorm.agent.store.queries import list_events
 from tests.support.outputs import eventually, free_port, running
 from tests.support.receivers import SECRET_PATH, Receiver
 

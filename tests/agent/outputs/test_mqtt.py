@@ -38,7 +38,7 @@ async def test_the_state_is_retained_expires_and_ends_with_the_agent(tmp_path, b
 async def test_normal_does_not_outlive_a_power_cut_of_agent_and_broker(
     tmp_path, broker, monkeypatch
 ):
-    monkeypatch.setattr("agent.outputs.mqtt.SHORTEST_EXPIRY_S", 1)
+    monkeypatch.setattr("offnorm.agent.outputs.mqtt.SHORTEST_EXPIRY_S", 1)
     keeping, saved = (
         "persistence true\nautosave_on_changes true\nautosave_interval 1",
         "mosquitto.db",
@@ -53,7 +53,7 @@ async def test_normal_does_not_outlive_a_power_cut_of_agent_and_broker(
 
 
 async def test_two_agents_of_one_name_are_told_so(tmp_path, broker, monkeypatch):
-    monkeypatch.setattr("agent.outputs.mqtt.STEADY_AFTER_S", 600.0)
+    monkeypatch.setattr("offnorm.agent.outputs.mqtt.STEADY_AFTER_S", 600.0)
     broker.start()
     async with (
         running(tmp_path / "first", mqtt(broker.url)) as plant,
@@ -63,7 +63,7 @@ async def test_two_agents_of_one_name_are_told_so(tmp_path, broker, monkeypatch)
 
 
 async def test_a_change_of_state_does_not_wait_for_the_interval(tmp_path, broker, monkeypatch):
-    monkeypatch.setattr("agent.outputs.mqtt._LOOK_EVERY_S", 0.02)
+    monkeypatch.setattr("offnorm.agent.outputs.mqtt._LOOK_EVERY_S", 0.02)
     broker.start()
     outputs = mqtt(broker.url, 'topic = "site/line 1/"').replace("100ms", "1h")
     with broker.subscriber() as heard:

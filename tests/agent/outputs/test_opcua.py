@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 from asyncua import Client, ua
 
-from agent.outputs.opcua_variables import STATE_CODES, variables
-from agent.pipeline.status import AgentStatus, UnitState
-from agent.security.certificates import Pki, fingerprint
+from offnorm.agent.outputs.opcua_variables import STATE_CODES, variables
+from offnorm.agent.pipeline.status import AgentStatus, UnitState
+from offnorm.agent.security.certificates import Pki, fingerprint
 from tests.support.outputs import SAMPLED, eventually, free_port, running, unit
 
 PEERS = Path(__file__).parents[2] / "peers"

@@ -3,7 +3,7 @@ import socket
 
 import pytest
 
-from agent.pipeline.health import Problem
+from offnorm.agent.pipeline.health import Problem
 from tests.support.outputs import eventually, running, self_signed, unit
 from tests.support.receivers import SECRET_PATH, Receiver
 
@@ -182,7 +182,7 @@ async def test_tls_checks_the_authority_and_the_name(tmp_path):
 
 
 async def test_a_receiver_that_never_answers_is_a_problem(tmp_path, monkeypatch):
-    monkeypatch.setattr("agent.outputs.webhook.PATIENCE_S", 0.1)
+    monkeypatch.setattr("offnorm.agent.outputs.webhook.PATIENCE_S", 0.1)
     with socket.create_server(("127.0.0.1", 0)) as mute:
         outputs = f'[outputs.webhook.a]\nurl = "http://127.0.0.1:{mute.getsockname()[1]}"'
         async with running(tmp_path, outputs) as plant:

@@ -4,7 +4,7 @@ import json
 import subprocess
 import sys
 
-from models.file import dumps
+from offnorm.models.file import dumps
 from tests.support.agent import running_agent, unit_table, until, write_config
 from tests.support.mixer import TAGS, mixer_model, mixer_rows, write_csv
 from tests.support.simulator import simulator
@@ -41,7 +41,7 @@ def test_a_fault_reaches_every_receiver_and_a_killed_agent_says_no_more(tmp_path
 
 
 def test_the_service_imports_no_library_for_an_output_that_is_not_configured():
-    code = "import sys, agent.service.run; print(*sys.modules)"
+    code = "import sys, offnorm.agent.service.run; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert "agent.outputs.output" in loaded
-    assert not {"httpx", "paho", "agent.outputs.opcua"} & set(loaded)
+    assert "offnorm.agent.outputs.output" in loaded
+    assert not {"httpx", "paho", "offnorm.agent.outputs.opcua"} & set(loaded)

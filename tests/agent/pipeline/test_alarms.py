@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
-from agent.errors import InputError
-from agent.pipeline.alarm_report import report
-from agent.pipeline.alarm_states import TRANSITIONS, AlarmState, Trigger
-from agent.pipeline.records import Alarm, Event
-from agent.times import DAY
+from offnorm.agent.errors import InputError
+from offnorm.agent.pipeline.alarm_report import report
+from offnorm.agent.pipeline.alarm_states import TRANSITIONS, AlarmState, Trigger
+from offnorm.agent.pipeline.records import Alarm, Event
+from offnorm.agent.times import DAY
 from tests.support.mixer import PERIOD, START, Bench, mixer_rows
 
 HOUR = 60 * PERIOD

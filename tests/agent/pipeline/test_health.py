@@ -1,16 +1,16 @@
 import numpy as np
 import pytest
 
-from agent.pipeline.health import Problem
-from agent.pipeline.health_board import HealthBoard, Scope
-from agent.pipeline.outlook import unit_status
-from agent.pipeline.records import Event, Memo
-from agent.pipeline.samples import Quality
-from agent.pipeline.stillness import frozen
-from agent.pipeline.tag_health import Debounced, run_lengths
-from agent.times import SECOND
-from models.fit import fit
-from models.settings import Settings
+from offnorm.agent.pipeline.health import Problem
+from offnorm.agent.pipeline.health_board import HealthBoard, Scope
+from offnorm.agent.pipeline.outlook import unit_status
+from offnorm.agent.pipeline.records import Event, Memo
+from offnorm.agent.pipeline.samples import Quality
+from offnorm.agent.pipeline.stillness import frozen
+from offnorm.agent.pipeline.tag_health import Debounced, run_lengths
+from offnorm.agent.times import SECOND
+from offnorm.models.fit import fit
+from offnorm.models.settings import Settings
 from tests.support.mixer import (
     PERIOD,
     Bench,

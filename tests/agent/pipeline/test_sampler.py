@@ -2,10 +2,10 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agent.pipeline.readings import Readings
-from agent.pipeline.sampler import MAX_ROWS, Sampler, Wiring
-from agent.pipeline.samples import Quality
-from models.rows import Rows
+from offnorm.agent.pipeline.readings import Readings
+from offnorm.agent.pipeline.sampler import MAX_ROWS, Sampler, Wiring
+from offnorm.agent.pipeline.samples import Quality
+from offnorm.models.rows import Rows
 
 PERIOD = 10
 UNITS = {"one": Wiring({"a": 0, "b": 2}, {}), "two": Wiring({"b": 2, "c": 3}, {})}

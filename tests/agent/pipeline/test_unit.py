@@ -3,10 +3,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from agent.pipeline.outlook import unit_status
-from agent.pipeline.records import Block
-from agent.pipeline.unit import Offer
-from models.scores import Reason
+from offnorm.agent.pipeline.outlook import unit_status
+from offnorm.agent.pipeline.records import Block
+from offnorm.agent.pipeline.unit import Offer
+from offnorm.models.scores import Reason
 from tests.support.mixer import Bench, as_samples, batch_labels, mixer_rows, version
 
 

@@ -5,8 +5,8 @@ from contextlib import suppress
 
 import pytest
 
-from agent.service import supervisor
-from agent.tasks import together
+from offnorm.agent.service import supervisor
+from offnorm.agent.tasks import together
 
 
 async def test_a_job_that_fails_as_it_is_stopped_does_not_hide_the_stop():

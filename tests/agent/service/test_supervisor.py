@@ -1,8 +1,8 @@
 import asyncio
 
-from agent.errors import OperationError
-from agent.service import supervisor
-from agent.service.supervisor import Part, Supervisor
+from offnorm.agent.errors import OperationError
+from offnorm.agent.service import supervisor
+from offnorm.agent.service.supervisor import Part, Supervisor
 
 
 async def test_a_part_that_fails_is_a_problem_and_is_tried_again(monkeypatch):

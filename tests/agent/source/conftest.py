@@ -2,7 +2,7 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from agent.source import items
+from offnorm.agent.source import items
 from tests.support.collecting import collecting, unit
 from tests.support.mock_server import node
 

@@ -12,12 +12,12 @@ from asyncua.ua.ua_binary import struct_from_binary, struct_to_binary
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agent.pipeline.readings import LONG_AGO
-from agent.source.binary import Reader
-from agent.source.errors import DamagedMessage, SourceError
-from agent.source.publishing import decode_message
-from agent.source.values import decode_values
-from agent.times import from_datetime
+from offnorm.agent.pipeline.readings import LONG_AGO
+from offnorm.agent.source.binary import Reader
+from offnorm.agent.source.errors import DamagedMessage, SourceError
+from offnorm.agent.source.publishing import decode_message
+from offnorm.agent.source.values import decode_values
+from offnorm.agent.times import from_datetime
 
 seeded = settings(derandomize=True, deadline=None, max_examples=150, database=None)
 T = ua.VariantType

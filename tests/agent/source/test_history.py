@@ -5,13 +5,13 @@ import numpy as np
 import pytest
 from asyncua.ua import StatusCodes
 
-from agent.pipeline.samples import Samples
-from agent.source import history
-from agent.source.counters import Counters
-from agent.source.feed import Gap
-from agent.source.outlet import Outlet
-from agent.times import DAY, SECOND
-from models.rows import Rows
+from offnorm.agent.pipeline.samples import Samples
+from offnorm.agent.source import history
+from offnorm.agent.source.counters import Counters
+from offnorm.agent.source.feed import Gap
+from offnorm.agent.source.outlet import Outlet
+from offnorm.agent.times import DAY, SECOND
+from offnorm.models.rows import Rows
 from tests.support.collecting import assert_exact
 from tests.support.mock_server import PERIOD, URI, data_value, mock_server, node
 from tests.support.proxy import proxy
@@ -49,7 +49,7 @@ async def test_a_lost_session_is_filled_in(watch):
 
 
 async def test_a_queue_that_overflowed_during_a_cut_is_filled_in(watch, monkeypatch):
-    monkeypatch.setattr("agent.source.feed.JITTER", 100_000)
+    monkeypatch.setattr("offnorm.agent.source.feed.JITTER", 100_000)
     settings = {"keeps_history": True, "queue_size": 5}
     async with mock_server(**settings) as server, proxy(server.port) as link, watch(link) as got:
         link.stall()

@@ -7,8 +7,8 @@ import pytest
 from asyncua import ua
 from asyncua.ua import StatusCodes
 
-from agent.source import publishing
-from agent.times import DAY, SECOND
+from offnorm.agent.source import publishing
+from offnorm.agent.times import DAY, SECOND
 from tests.support.collecting import assert_exact, collecting, unit
 from tests.support.mock_server import PERIOD, URI, mock_server, node
 from tests.support.proxy import proxy

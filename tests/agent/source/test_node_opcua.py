@@ -8,10 +8,10 @@ import stat
 import numpy as np
 import pytest
 
-from agent.security.certificates import Pki, fingerprint
-from agent.source import errors, rates
-from agent.times import DAY, SECOND, wall_clock
-from models.rows import Rows
+from offnorm.agent.security.certificates import Pki, fingerprint
+from offnorm.agent.source import errors, rates
+from offnorm.agent.times import DAY, SECOND, wall_clock
+from offnorm.models.rows import Rows
 from tests.support.collecting import assert_exact, collecting, unit
 from tests.support.node_peer import node, node_peer
 from tests.support.proxy import proxy
@@ -114,7 +114,9 @@ async def test_a_refused_login_recovers_once_the_credential_is_right(
 
 
 async def test_an_expired_certificate_is_a_warning(peer, data_dir, login, monkeypatch):
-    monkeypatch.setattr("agent.source.collector.wall_clock", lambda: wall_clock() + 36_500 * DAY)
+    monkeypatch.setattr(
+        "offnorm.agent.source.collector.wall_clock", lambda: wall_clock() + 36_500 * DAY
+    )
     async with collecting(peer.url, TICK, data_dir, security="encrypt", **login) as got:
         await got.problem("certificate_expired")
         assert got.collector.delivering
@@ -130,8 +132,8 @@ async def test_login_by_certificate(peer, data_dir, tmp_path):
 
 
 async def test_an_encrypted_session_is_resumed_and_renewed(peer, data_dir, login, monkeypatch):
-    monkeypatch.setattr("agent.source.connection._CHANNEL_LIFETIME", 2)
-    monkeypatch.setattr("agent.source.items.RETRY_INTERVAL", 600)
+    monkeypatch.setattr("offnorm.agent.source.connection._CHANNEL_LIFETIME", 2)
+    monkeypatch.setattr("offnorm.agent.source.items.RETRY_INTERVAL", 600)
     options = {**login, "security": "encrypt", "wait": "1s"}
     async with proxy(peer.port) as link, collecting(link.url, TICK, data_dir, **options) as got:
         await got.until(lambda: got.collector.tag_info("unit"))

@@ -3,14 +3,14 @@
 import numpy as np
 import pytest
 
-from agent.config.source import SourceConfig
-from agent.source.counters import Counters
-from agent.source.feed import Feed, Gap
-from agent.source.nodes import Nodes
-from agent.source.publishing import Delivery
-from agent.source.rates import Rates
-from agent.source.values import Values
-from agent.times import SECOND
+from offnorm.agent.config.source import SourceConfig
+from offnorm.agent.source.counters import Counters
+from offnorm.agent.source.feed import Feed, Gap
+from offnorm.agent.source.nodes import Nodes
+from offnorm.agent.source.publishing import Delivery
+from offnorm.agent.source.rates import Rates
+from offnorm.agent.source.values import Values
+from offnorm.agent.times import SECOND
 from tests.support.collecting import unit
 
 START = 1_700_000_000

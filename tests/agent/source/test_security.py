@@ -5,11 +5,11 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from asyncua import ua
 
-from agent.config.source import SourceConfig
-from agent.errors import InputError
-from agent.security.certificates import Pki, der
-from agent.source.errors import LoginRefused, SecurityRefused
-from agent.source.security import MODES, choose_endpoint, choose_login
+from offnorm.agent.config.source import SourceConfig
+from offnorm.agent.errors import InputError
+from offnorm.agent.security.certificates import Pki, der
+from offnorm.agent.source.errors import LoginRefused, SecurityRefused
+from offnorm.agent.source.security import MODES, choose_endpoint, choose_login
 from tests.support.collecting import collecting, unit
 from tests.support.mock_server import mock_server, node
 

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from agent.pipeline.samples import Quality
-from agent.times import SECOND, format_time
+from offnorm.agent.pipeline.samples import Quality
+from offnorm.agent.times import SECOND, format_time
 from tests.support.collecting import collecting, unit
 from tests.support.simulator import node, simulator
 

@@ -8,9 +8,9 @@ import tomllib
 
 import pytest
 
-from agent.config.load import load_config
-from agent.errors import InputError
-from agent.security.certificates import Pki
+from offnorm.agent.config.load import load_config
+from offnorm.agent.errors import InputError
+from offnorm.agent.security.certificates import Pki
 from tests.support.collecting import collecting, unit
 from tests.support.manual import offnorm
 from tests.support.mock_server import mock_server
@@ -76,7 +76,7 @@ async def killed(got, monkeypatch):
 async def test_a_killed_agents_session_makes_room_for_the_next(
     peer, tmp_path, monkeypatch, security
 ):
-    monkeypatch.setattr("agent.source.connection.SESSION_TIMEOUT", 600)
+    monkeypatch.setattr("offnorm.agent.source.connection.SESSION_TIMEOUT", 600)
     Pki(tmp_path).identity()
     (trusted := tmp_path / "pki/trusted/servers").mkdir(parents=True)
     shutil.copy(peer.pki / "server/own/certs/certificate.pem", trusted)

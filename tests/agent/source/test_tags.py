@@ -9,8 +9,8 @@ import pytest
 from asyncua import ua
 from asyncua.ua import StatusCodes
 
-from agent.pipeline.samples import Quality
-from agent.times import DAY, SECOND
+from offnorm.agent.pipeline.samples import Quality
+from offnorm.agent.times import DAY, SECOND
 from tests.support.collecting import assert_exact, collecting, unit
 from tests.support.mock_server import PERIOD, URI, data_value, mock_server, node
 
@@ -38,7 +38,7 @@ async def test_a_node_lost_in_a_download_is_missing_until_it_returns(watch):
 
 
 async def test_an_item_that_falls_silent_is_found_out(watch, monkeypatch):
-    monkeypatch.setattr("agent.source.items.AUDIT_EVERY", 1)
+    monkeypatch.setattr("offnorm.agent.source.items.AUDIT_EVERY", 1)
     async with mock_server() as server:
         server.set("x", 1.0)
         server.set("y", 1.0)
@@ -141,8 +141,10 @@ async def test_a_rate_that_the_server_only_names_is_no_warning(watch, ticking):
 
 
 async def test_a_last_value_with_an_earlier_stamp_is_not_outranked_for_ever(watch, monkeypatch):
-    monkeypatch.setattr("agent.source.items.AUDIT_EVERY", 1)
-    monkeypatch.setattr("agent.pipeline.stamps._STAMP_LAG", 50_000)  # less than an audit takes
+    monkeypatch.setattr("offnorm.agent.source.items.AUDIT_EVERY", 1)
+    monkeypatch.setattr(
+        "offnorm.agent.pipeline.stamps._STAMP_LAG", 50_000
+    )  # less than an audit takes
     async with mock_server() as server:
         server.set("x", 0.0)
         async with watch(server, "x") as got:

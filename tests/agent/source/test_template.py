@@ -1,8 +1,8 @@
 import tomllib
 
-from agent.source.browsing import Variable
-from agent.source.labels import TagInfo
-from agent.source.template import write_unit
+from offnorm.agent.source.browsing import Variable
+from offnorm.agent.source.labels import TagInfo
+from offnorm.agent.source.template import write_unit
 
 
 def test_a_servers_text_stays_text_in_the_file():

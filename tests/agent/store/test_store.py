@@ -9,17 +9,17 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from agent.errors import InputError
-from agent.pipeline.records import Alarm, Block, Event, Mark, Memo
-from agent.store import buffer, queries, schema
-from agent.store.blocks import last_segment, list_segments, read_blocks, read_warm_up
-from agent.store.database import migrate, revision_of, writing_engine
-from agent.store.folder import copy_database, restore_database
-from agent.store.housekeeping import Housekeeping
-from agent.store.retention import Limits, used_bytes
-from agent.store.store import Store
-from agent.times import DAY
-from models.rows import Rows
+from offnorm.agent.errors import InputError
+from offnorm.agent.pipeline.records import Alarm, Block, Event, Mark, Memo
+from offnorm.agent.store import buffer, queries, schema
+from offnorm.agent.store.blocks import last_segment, list_segments, read_blocks, read_warm_up
+from offnorm.agent.store.database import migrate, revision_of, writing_engine
+from offnorm.agent.store.folder import copy_database, restore_database
+from offnorm.agent.store.housekeeping import Housekeeping
+from offnorm.agent.store.retention import Limits, used_bytes
+from offnorm.agent.store.store import Store
+from offnorm.agent.times import DAY
+from offnorm.models.rows import Rows
 from tests.support.mixer import (
     PERIOD,
     START,

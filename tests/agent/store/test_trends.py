@@ -6,14 +6,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from agent.errors import InputError
-from agent.pipeline.records import Block, Judgement, Standing, Version
-from agent.store import trends
-from agent.store.blocks import list_segments
-from agent.store.database import Database
-from agent.store.store import Store
-from agent.store.trends import Scores, Tags, Window, find_peak, read_trend
-from models.rows import Rows
+from offnorm.agent.errors import InputError
+from offnorm.agent.pipeline.records import Block, Judgement, Standing, Version
+from offnorm.agent.store import trends
+from offnorm.agent.store.blocks import list_segments
+from offnorm.agent.store.database import Database
+from offnorm.agent.store.store import Store
+from offnorm.agent.store.trends import Scores, Tags, Window, find_peak, read_trend
+from offnorm.models.rows import Rows
 from tests.support.mixer import PERIOD, START, TAGS, layout
 
 COUNT = 20_000

@@ -11,12 +11,12 @@ import numpy as np
 import pytest
 from typer.testing import CliRunner
 
-from agent.cli.main import app
-from agent.errors import InputError
-from agent.model_file import read_model
-from agent.tables.writer import Scored, ScoreWriter
-from models.errors import ModelError
-from models.rows import Rows
+from offnorm.agent.cli.main import app
+from offnorm.agent.errors import InputError
+from offnorm.agent.model_file import read_model
+from offnorm.agent.tables.writer import Scored, ScoreWriter
+from offnorm.models.errors import ModelError
+from offnorm.models.rows import Rows
 from tests.support.files import MINUTE, TAGS, history, micros, moments, save, text_of, values
 from tests.support.simulator import OFFNORM
 

@@ -5,13 +5,13 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from agent.errors import InputError
-from agent.tables.evaluation import evaluate_file, figures
-from agent.tables.feed import Reading
-from agent.tables.times.spans import Span
-from agent.tables.truth import Truth
-from agent.times import DAY, format_time
-from models.scores import Reason
+from offnorm.agent.errors import InputError
+from offnorm.agent.tables.evaluation import evaluate_file, figures
+from offnorm.agent.tables.feed import Reading
+from offnorm.agent.tables.times.spans import Span
+from offnorm.agent.tables.truth import Truth
+from offnorm.agent.times import DAY, format_time
+from offnorm.models.scores import Reason
 
 HOUR = DAY // 24
 T0 = 20_000 * DAY

@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.parquet
 import pytest
 
-from agent.errors import InputError
-from agent.tables import limits
-from agent.tables.formats import cells
+from offnorm.agent.errors import InputError
+from offnorm.agent.tables import limits
+from offnorm.agent.tables.formats import cells
 from tests.support.files import (
     TAGS,
     assert_is_the_history,

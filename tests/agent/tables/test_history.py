@@ -5,13 +5,13 @@ from datetime import timedelta
 import numpy as np
 import pytest
 
-from agent.config.unit import UnitConfig
-from agent.errors import InputError
-from agent.tables.feed import Reading
-from agent.tables.history import Choice, read_history
-from agent.tables.times.spans import Span
-from agent.times import SECOND, format_time, from_datetime
-from models.rows import Rows
+from offnorm.agent.config.unit import UnitConfig
+from offnorm.agent.errors import InputError
+from offnorm.agent.tables.feed import Reading
+from offnorm.agent.tables.history import Choice, read_history
+from offnorm.agent.tables.times.spans import Span
+from offnorm.agent.times import SECOND, format_time, from_datetime
+from offnorm.models.rows import Rows
 from tests.support.files import (
     MINUTE,
     START,

@@ -7,9 +7,9 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pytest
 
-from agent.errors import InputError
-from agent.tables.times import grid
-from agent.times import SECOND
+from offnorm.agent.errors import InputError
+from offnorm.agent.tables.times import grid
+from offnorm.agent.times import SECOND
 from tests.support.files import (
     MINUTE,
     START,

@@ -7,12 +7,12 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agent.tables.escaping import from_cell, to_cell
-from agent.tables.feed import Reading
-from agent.tables.history import Choice, read_history
-from agent.tables.writer import Scored, ScoreWriter
-from agent.times import SECOND
-from models.rows import Rows
+from offnorm.agent.tables.escaping import from_cell, to_cell
+from offnorm.agent.tables.feed import Reading
+from offnorm.agent.tables.history import Choice, read_history
+from offnorm.agent.tables.writer import Scored, ScoreWriter
+from offnorm.agent.times import SECOND
+from offnorm.models.rows import Rows
 
 AWKWARD = ["=SUM(A1)", "+x", "-2+3", "@a", "'=b", 'say "a,b"', "two\nlines", "T °C", "-1"]
 

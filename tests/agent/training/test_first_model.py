@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from agent.errors import InputError
-from agent.times import SECOND, format_time
-from agent.training.model_files import check_models
-from models.file import dumps
-from models.fit import fit
-from models.settings import Settings
+from offnorm.agent.errors import InputError
+from offnorm.agent.times import SECOND, format_time
+from offnorm.agent.training.model_files import check_models
+from offnorm.models.file import dumps
+from offnorm.models.fit import fit
+from offnorm.models.settings import Settings
 from tests.support.mixer import PERIOD, START, TAGS, batch_labels, mixer_model, mixer_rows
 from tests.support.training import NAME, plant, short_model, training_bench
 
@@ -82,7 +82,7 @@ async def test_a_standstill_that_ends_while_collecting_does_not_count(tmp_path):
 
 
 async def test_more_can_be_collected_than_training_reads(tmp_path, monkeypatch):
-    monkeypatch.setattr("agent.training.worker.selection._MOST_ROWS", 1000)
+    monkeypatch.setattr("offnorm.agent.training.worker.selection._MOST_ROWS", 1000)
     async with training_bench(plant(tmp_path, learn_for="3000m")) as bench:
         await bench.feed(mixer_rows(3000))
         assert 500 < bench.active.details["rows"] < 1500

@@ -8,10 +8,10 @@ import sys
 
 import pytest
 
-from agent.errors import OperationError
-from agent.times import DAY, SECOND
-from agent.training import launcher
-from agent.training.job import Job, Order, Purpose
+from offnorm.agent.errors import OperationError
+from offnorm.agent.times import DAY, SECOND
+from offnorm.agent.training import launcher
+from offnorm.agent.training.job import Job, Order, Purpose
 from tests.support.mixer import layout
 
 
@@ -53,12 +53,12 @@ async def test_the_process_stays_in_our_session_so_that_its_nice_value_counts(
 async def test_what_a_library_prints_does_not_spoil_the_answer(tmp_path, monkeypatch):
     code = """
 import os, runpy, sys, types
-from agent.training.job import NoCandidate
+from offnorm.agent.training.job import NoCandidate
 def work(job):
     os.write(1, b"** On entry to DLASCL parameter number 4 had an illegal value")
     return NoCandidate(why="nothing"), b"file"
-sys.modules["agent.training.worker.candidates"] = types.SimpleNamespace(work=work)
-runpy.run_module("agent.training.worker", run_name="__main__")
+sys.modules["offnorm.agent.training.worker.candidates"] = types.SimpleNamespace(work=work)
+runpy.run_module("offnorm.agent.training.worker", run_name="__main__")
 """
     monkeypatch.setattr(launcher, "COMMAND", (sys.executable, "-c", code))
     outcome, content = await launcher.run_job(job(tmp_path), DAY)
@@ -74,6 +74,8 @@ async def test_the_process_ends_when_the_agent_does(tmp_path):
 
 
 def test_the_service_imports_neither_scipy_nor_the_scheduler():
-    code = "import json, sys, agent.service.run; print(json.dumps(list(sys.modules)))"
+    code = "import json, sys, offnorm.agent.service.run; print(json.dumps(list(sys.modules)))"
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, check=True)
-    assert not {"scipy", "apscheduler", "agent.training.worker"} & set(json.loads(done.stdout))
+    assert not {"scipy", "apscheduler", "offnorm.agent.training.worker"} & set(
+        json.loads(done.stdout)
+    )

@@ -8,13 +8,13 @@ from unittest.mock import patch
 
 import pytest
 
-from agent.actions import RollBack
-from agent.config.load import load_config
-from agent.errors import InputError, OperationError
-from agent.service.agent import Agent
-from agent.store.queries import list_alarms, list_versions
-from agent.store.store import Store
-from models.file import dumps
+from offnorm.agent.actions import RollBack
+from offnorm.agent.config.load import load_config
+from offnorm.agent.errors import InputError, OperationError
+from offnorm.agent.service.agent import Agent
+from offnorm.agent.store.queries import list_alarms, list_versions
+from offnorm.agent.store.store import Store
+from offnorm.models.file import dumps
 from tests.support.agent import unit_table, write_config
 from tests.support.mixer import TAGS, as_samples, mixer_model, mixer_rows
 from tests.support.training import short_model
@@ -30,7 +30,7 @@ async def running(path):
     """In this process, with a source that dials nothing."""
     config = load_config(path)
     agent = Agent(path, config, store := Store(config.data_dir))
-    with patch("agent.source.collector.Collector.run", lambda _: asyncio.Event().wait()):
+    with patch("offnorm.agent.source.collector.Collector.run", lambda _: asyncio.Event().wait()):
         try:
             await agent.start()
             yield agent

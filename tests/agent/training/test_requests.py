@@ -4,9 +4,9 @@ from unittest.mock import patch
 
 import pytest
 
-from agent.actions import Relearn
-from agent.errors import InputError, OperationError
-from agent.store.queries import list_marks
+from offnorm.agent.actions import Relearn
+from offnorm.agent.errors import InputError, OperationError
+from offnorm.agent.store.queries import list_marks
 from tests.support.mixer import PERIOD, mixer_model, mixer_rows
 from tests.support.training import NAME, plant, short_model, training_bench
 
@@ -37,7 +37,9 @@ async def test_a_waiting_request_can_be_cancelled_for_good(tmp_path):
 async def test_cancelling_stops_the_job_and_ends_the_report_of_its_failure(tmp_path):
     async with training_bench(plant(tmp_path, model=short_model())) as bench:
         await bench.feed(mixer_rows(100))
-        with patch("agent.training.trainer.run_job", side_effect=OperationError("it crashed")):
+        with patch(
+            "offnorm.agent.training.trainer.run_job", side_effect=OperationError("it crashed")
+        ):
             await bench.act("rebaseline", tag="level", since=bench.at(0))
         assert "training_failed" in bench.problems
         await bench.ask("rebaseline", tag="level", since=bench.at(1))
@@ -70,7 +72,7 @@ async def test_marks_outlive_a_damaged_database(tmp_path):
         await bench.run_schedule()
         await bench.store.flush()
         bench.store.on_replaced, bench.store.database.damaged = bench.trainer.save_again, True
-        with patch("agent.store.writer.salvage"):
+        with patch("offnorm.agent.store.writer.salvage"):
             await bench.store.flush()
         assert len(await bench.read(list_marks, NAME)) == 1
         await bench.feed(mixer_rows(10, first=500))

@@ -6,15 +6,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from agent.errors import InputError, OperationError
-from agent.store import queries
-from agent.times import DAY, wall_clock
-from agent.training import spans
-from agent.training.worker import gate, selection
-from agent.training.worker.sample_filter import IN_ALARM, with_lead_ups
-from models.amend import shifted
-from models.fit import fit
-from models.settings import Settings
+from offnorm.agent.errors import InputError, OperationError
+from offnorm.agent.store import queries
+from offnorm.agent.times import DAY, wall_clock
+from offnorm.agent.training import spans
+from offnorm.agent.training.worker import gate, selection
+from offnorm.agent.training.worker.sample_filter import IN_ALARM, with_lead_ups
+from offnorm.models.amend import shifted
+from offnorm.models.fit import fit
+from offnorm.models.settings import Settings
 from tests.support.mixer import PERIOD, as_samples, batch_labels, mixer_model, mixer_rows
 from tests.support.training import NAME, plant, short_model, training_bench
 
@@ -257,7 +257,7 @@ async def test_a_failed_training_changes_nothing_and_is_reported(tmp_path, monke
     async with training_bench(plant(tmp_path, model=short_model())) as bench:
         await bench.feed(mixer_rows(400))
         with monkeypatch.context() as patched:
-            patched.setattr("agent.training.trainer.run_job", crash)
+            patched.setattr("offnorm.agent.training.trainer.run_job", crash)
             await bench.run_schedule()
         assert len(await bench.versions()) == 1
         assert (await bench.events())[-1].kind == "model.failed"
@@ -269,8 +269,10 @@ async def test_a_failed_training_changes_nothing_and_is_reported(tmp_path, monke
 async def test_a_run_missed_while_the_agent_was_off_is_made_up_for(tmp_path, monkeypatch):
     config = plant(tmp_path, model=short_model(), retrain="@weekly")
     with monkeypatch.context() as long_ago:
-        long_ago.setattr("agent.training.trainer.wall_clock", lambda: wall_clock() - 30 * DAY)
-        long_ago.setattr("agent.training.scheduler.Scheduler.plan", lambda *_: None)
+        long_ago.setattr(
+            "offnorm.agent.training.trainer.wall_clock", lambda: wall_clock() - 30 * DAY
+        )
+        long_ago.setattr("offnorm.agent.training.scheduler.Scheduler.plan", lambda *_: None)
         async with training_bench(config) as bench:
             await bench.feed(mixer_rows(400))
     async with training_bench(config) as bench:

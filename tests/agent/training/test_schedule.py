@@ -7,9 +7,9 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from agent.config.schedule import parse_schedule
-from agent.times import DAY, SECOND, wall_clock
-from agent.training.scheduler import Scheduler, Trigger
+from offnorm.agent.config.schedule import parse_schedule
+from offnorm.agent.times import DAY, SECOND, wall_clock
+from offnorm.agent.training.scheduler import Scheduler, Trigger
 
 
 def runs(line, count, start="2026-03-04T12:00", zone=UTC):
@@ -75,7 +75,9 @@ def test_a_wrong_line_is_refused_with_its_cause(line, cause):
 
 
 def test_a_zone_with_no_name_is_no_reason_not_to_run():
-    code = "from agent.training.scheduler import _local_zone as z; print(z().utcoffset(None))"
+    code = (
+        "from offnorm.agent.training.scheduler import _local_zone as z; print(z().utcoffset(None))"
+    )
     environment = os.environ | {"TZ": "XYZ-3"}
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, env=environment)
     assert done.stdout == b"3:00:00\n", done.stderr

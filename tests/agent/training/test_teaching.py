@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 
-from agent.errors import InputError
-from agent.store.queries import list_marks
-from agent.times import format_time
-from models.errors import ModelError
-from models.fit import fit
-from models.settings import Settings
+from offnorm.agent.errors import InputError
+from offnorm.agent.store.queries import list_marks
+from offnorm.agent.times import format_time
+from offnorm.models.errors import ModelError
+from offnorm.models.fit import fit
+from offnorm.models.settings import Settings
 from tests.support.mixer import PERIOD, batch_labels, mixer_model, mixer_rows
 from tests.support.training import NAME, plant, short_model, training_bench
 
@@ -271,7 +271,7 @@ async def test_marking_the_end_of_a_period_bad_leaves_the_rest_to_be_learned(tmp
 
 
 async def test_an_old_period_is_learned_however_many_later_ones_are_marked(tmp_path, monkeypatch):
-    monkeypatch.setattr("agent.training.worker.selection._MOST_MARKS", 1)
+    monkeypatch.setattr("offnorm.agent.training.worker.selection._MOST_MARKS", 1)
     rows = mixer_rows(500, first=2000, level=(100, 300, 6.0))
     async with training_bench(plant(tmp_path, model=mixer_model())) as bench:
         await bench.feed(rows)

@@ -20,15 +20,15 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from pydantic import ValidationError
 from typer.testing import CliRunner
 
-from agent.cli.main import app
-from agent.config.web import WebConfig
-from agent.errors import InputError
-from agent.store.database import Database
-from agent.store.queries import list_events, list_versions
-from agent.web import server
-from agent.web.api import trends
-from agent.web.listener import MOST_CONNECTIONS, check_web, listen
-from agent.web.logins import Login, read_logins, write_logins
+from offnorm.agent.cli.main import app
+from offnorm.agent.config.web import WebConfig
+from offnorm.agent.errors import InputError
+from offnorm.agent.store.database import Database
+from offnorm.agent.store.queries import list_events, list_versions
+from offnorm.agent.web import server
+from offnorm.agent.web.api import trends
+from offnorm.agent.web.listener import MOST_CONNECTIONS, check_web, listen
+from offnorm.agent.web.logins import Login, read_logins, write_logins
 from tests.support.agent import offnorm, unit_table, until, write_config
 from tests.support.mixer import TAGS, mixer_rows
 from tests.support.web import answers, dead_source, free_port, mixer_table, site, web_table
@@ -340,6 +340,6 @@ def test_the_login_command_keeps_a_private_file_of_hashes_and_each_role(tmp_path
 
 
 def test_the_service_imports_no_web_library_by_itself():
-    code = "import sys, agent.service.run; print(*sys.modules)"
+    code = "import sys, offnorm.agent.service.run; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"fastapi", "starlette", "uvicorn", "prometheus_client"} & set(loaded)

@@ -7,16 +7,16 @@ import numpy as np
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from agent.actions import ACTIONS
-from agent.pipeline.records import Event, ModelFile
-from agent.store.blocks import list_segments
-from agent.store.queries import alarm_events, find_alarm
-from agent.times import format_time
-from agent.web import replay
-from agent.web.desk import Desk
-from models.file import dumps
-from models.fit import fit
-from models.settings import Settings
+from offnorm.agent.actions import ACTIONS
+from offnorm.agent.pipeline.records import Event, ModelFile
+from offnorm.agent.store.blocks import list_segments
+from offnorm.agent.store.queries import alarm_events, find_alarm
+from offnorm.agent.times import format_time
+from offnorm.agent.web import replay
+from offnorm.agent.web.desk import Desk
+from offnorm.models.file import dumps
+from offnorm.models.fit import fit
+from offnorm.models.settings import Settings
 from tests.support.agent import until
 from tests.support.mixer import PERIOD, START, as_samples, batch_labels, mixer_model, mixer_rows
 from tests.support.web import mixer_table, site

@@ -10,8 +10,8 @@ import httpx
 import pytest
 from playwright.sync_api import expect
 
-from agent.web.logins import Login, write_logins
-from models.file import dumps
+from offnorm.agent.web.logins import Login, write_logins
+from offnorm.models.file import dumps
 from tests.support.agent import offnorm, running_agent, unit_table, until, write_config
 from tests.support.mixer import TAGS, batch_labels, mixer_model, mixer_rows, write_csv
 from tests.support.simulator import node, simulator

@@ -3,10 +3,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from agent.tables.feed import Reading
-from agent.tables.scoring import open_feed
-from agent.web.file_report import report_file
-from agent.web.report import report_page
+from offnorm.agent.tables.feed import Reading
+from offnorm.agent.tables.scoring import open_feed
+from offnorm.agent.web.file_report import report_file
+from offnorm.agent.web.report import report_page
 from tests.support.agent import offnorm
 from tests.support.mixer import mixer_model, mixer_rows, write_csv
 

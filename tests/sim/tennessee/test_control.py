@@ -5,11 +5,11 @@ from collections import defaultdict
 import numpy as np
 import pytest
 
-from sim.tennessee.control.lyman_georgakis import LymanGeorgakis
-from sim.tennessee.control.modes import Schedule
-from sim.tennessee.runs import Runs
-from sim.tennessee.simulation import COLUMNS, Simulation
-from sim.tennessee.valves import VALVES
+from offnorm.sim.tennessee.control.lyman_georgakis import LymanGeorgakis
+from offnorm.sim.tennessee.control.modes import Schedule
+from offnorm.sim.tennessee.runs import Runs
+from offnorm.sim.tennessee.simulation import COLUMNS, Simulation
+from offnorm.sim.tennessee.valves import VALVES
 
 
 def test_the_base_case_has_the_statistics_of_the_braatz_normal_run(expected):

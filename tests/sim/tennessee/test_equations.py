@@ -5,14 +5,14 @@ from decimal import Decimal
 import numpy as np
 import pytest
 
-from sim.tennessee.components import ENERGY, MOLAR_MASS, A, C, G, H
-from sim.tennessee.faults import Conditions, Disturbances
-from sim.tennessee.instruments import Instruments
-from sim.tennessee.interlocks import Interlocks
-from sim.tennessee.process import Process
-from sim.tennessee.randomness import Randomness
-from sim.tennessee.runs import Runs
-from sim.tennessee.state import HOLDUPS, REACTOR, STATES, STRIPPER, published_state
+from offnorm.sim.tennessee.components import ENERGY, MOLAR_MASS, A, C, G, H
+from offnorm.sim.tennessee.faults import Conditions, Disturbances
+from offnorm.sim.tennessee.instruments import Instruments
+from offnorm.sim.tennessee.interlocks import Interlocks
+from offnorm.sim.tennessee.process import Process
+from offnorm.sim.tennessee.randomness import Randomness
+from offnorm.sim.tennessee.runs import Runs
+from offnorm.sim.tennessee.state import HOLDUPS, REACTOR, STATES, STRIPPER, published_state
 
 ONE = Runs(1)
 

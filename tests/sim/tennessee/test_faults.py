@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
-from sim.tennessee.faults import FAULTS, Conditions, Disturbances
-from sim.tennessee.randomness import Randomness
-from sim.tennessee.runs import Runs
-from sim.tennessee.simulation import COLUMNS, Simulation
-from sim.tennessee.valves import VALVES, Valves
+from offnorm.sim.tennessee.faults import FAULTS, Conditions, Disturbances
+from offnorm.sim.tennessee.randomness import Randomness
+from offnorm.sim.tennessee.runs import Runs
+from offnorm.sim.tennessee.simulation import COLUMNS, Simulation
+from offnorm.sim.tennessee.valves import VALVES, Valves
 
 ONE = Runs(1)
 

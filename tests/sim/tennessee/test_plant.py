@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
-from sim.errors import SimError
-from sim.plant import Tripped
-from sim.settings import Setup
-from sim.table import create_plant
-from sim.tennessee.simulation import COLUMNS, Simulation
+from offnorm.sim.errors import SimError
+from offnorm.sim.plant import Tripped
+from offnorm.sim.settings import Setup
+from offnorm.sim.table import create_plant
+from offnorm.sim.tennessee.simulation import COLUMNS, Simulation
 
 
 def rows(plant, count):

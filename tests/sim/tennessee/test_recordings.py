@@ -3,10 +3,10 @@ from itertools import islice
 import numpy as np
 import pytest
 
-from sim.errors import SimError
-from sim.plant import MINUTE
-from sim.tennessee import recordings
-from sim.tennessee.make_recordings import play
+from offnorm.sim.errors import SimError
+from offnorm.sim.plant import MINUTE
+from offnorm.sim.tennessee import recordings
+from offnorm.sim.tennessee.make_recordings import play
 
 
 def columns(name):

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from agent.cli.rig.file_feed import file_feed
-from agent.tables.dialect import Dialect
-from agent.times import SECOND, format_time
+from offnorm.agent.cli.rig.file_feed import file_feed
+from offnorm.agent.tables.dialect import Dialect
+from offnorm.agent.times import SECOND, format_time
 from tests.support.files import MINUTE, history, save
 
 HEAD, *BODY = history(8)

@@ -2,10 +2,10 @@ import tomllib
 
 import pytest
 
-from agent.cli.rig.rewire import rewire
-from agent.cli.rig.scenario_file import load_scenario, scenario_player
-from agent.errors import InputError
-from sim.plant import MINUTE
+from offnorm.agent.cli.rig.rewire import rewire
+from offnorm.agent.cli.rig.scenario_file import load_scenario, scenario_player
+from offnorm.agent.errors import InputError
+from offnorm.sim.plant import MINUTE
 from tests.support.mixer import mixer_rows, write_csv
 
 PLANT = 'plant = "numerical"\nduration = "10h"\n'

@@ -1,10 +1,10 @@
 import pytest
 
-from agent.cli.rig.scenario_file import Scenario
-from agent.cli.rig.verdict import Evidence, judge
-from agent.pipeline.alarm_states import AlarmState
-from agent.pipeline.records import Alarm, Blame, Event
-from sim.plant import HOUR
+from offnorm.agent.cli.rig.scenario_file import Scenario
+from offnorm.agent.cli.rig.verdict import Evidence, judge
+from offnorm.agent.pipeline.alarm_states import AlarmState
+from offnorm.agent.pipeline.records import Alarm, Blame, Event
+from offnorm.sim.plant import HOUR
 
 FAULT = {"at": "100h", "kind": "fault", "number": 1, "duration": "20h", "recovery": "10h"}
 MODE = {"at": "100h", "kind": "mode", "number": 2}
