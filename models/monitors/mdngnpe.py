@@ -138,5 +138,5 @@ def fit(data: Training, lags: int = 1, depth: int | None = None) -> Fitted:
     return Fitted(model(everything), held_out)
 
 
-MDNGNPE = Method(fit, ("t2", "spe"), (Mdngnpe, Layer))
+MDNGNPE = Method(fit, ("t2", "spe"))
 GNPE = MDNGNPE._replace(fit=partial(fit, lags=0, depth=0))

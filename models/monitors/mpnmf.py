@@ -164,4 +164,4 @@ def fit_printed(z: Floats, blocks: int) -> Mpnmf:
     return replace(monitor, weights=monitor.weights / _block_limits(monitor.ratios(z)))
 
 
-MPNMF = Method(fit, ("n2", "spe"), (Mpnmf,))
+MPNMF = Method(fit, ("n2", "spe"))

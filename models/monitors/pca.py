@@ -51,4 +51,4 @@ def fit(data: Training) -> Fitted:
     return Fitted(learn(covariance, rank), data.held_out(trial))
 
 
-PCA = Method(fit, ("t2", "spe"), (Pca,))
+PCA = Method(fit, ("t2", "spe"))

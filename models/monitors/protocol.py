@@ -105,13 +105,11 @@ class Method(NamedTuple):
     """What a line of the table of monitors points at.
 
     statistics: the names of the columns that its monitor scores.
-    parts:      the data classes that its monitor is made of, which a model file may therefore hold.
     swings:     how often a level must have swung to be trusted. A unit goes by its strictest.
     """
 
     fit: Callable[[Training], Fitted]
     statistics: tuple[str, ...]
-    parts: tuple[type, ...]
     swings: int = 7
 
 

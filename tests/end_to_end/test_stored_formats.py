@@ -15,7 +15,7 @@ each_version = pytest.mark.parametrize("folder", VERSIONS, ids=lambda folder: fo
 
 
 @each_version
-@pytest.mark.parametrize("kind", ["continuous", "batch"])
+@pytest.mark.parametrize("kind", ["continuous", "batch", "modes"])
 def test_a_model_scores_as_it_did(folder, kind):
     then = csv_rows((folder / f"{kind}-scores.csv").read_text())
     now = csv_rows(offnorm("score", folder / f"{kind}.model", folder / "rows.csv"))

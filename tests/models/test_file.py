@@ -1,3 +1,4 @@
+import dataclasses
 import io
 import json
 import pickle
@@ -9,6 +10,7 @@ import pytest
 
 from offnorm.models import file
 from offnorm.models.errors import ModelError
+from offnorm.models.file.keys import PARTS
 
 
 def rewritten(model, change):
@@ -22,12 +24,25 @@ def rewritten(model, change):
 
 
 def test_the_file_is_complete(model):
-    lineage = {"approved": 3, "class": "Mode", "fields": [1, {"array": None}]}
+    lineage = {"part": "mode", "fields": [1, {"array": "f", "shape": [1], "offset": 0}]}
     model = model.with_lineage(lineage).with_alarm(on_delay=9)
     loaded = file.loads(file.dumps(model))
     assert loaded.lineage == lineage
     for name in ("tags", "period", "settings", "summary", "statistics", "batch"):
         assert getattr(loaded, name) == getattr(model, name)
+
+
+def test_every_field_has_a_key():
+    for kind, keys in PARTS.values():
+        assert sorted(keys.values()) == sorted(field.name for field in dataclasses.fields(kind))
+
+
+def test_a_field_can_be_renamed_and_saved_models_still_open(model, monkeypatch):
+    saved = file.dumps(model)
+    renamed = dataclasses.make_dataclass("Renamed", ["moved", "first_value", "longest_run"])
+    keys = PARTS["profile"][1] | {"value": "first_value"}
+    monkeypatch.setitem(PARTS, "profile", (renamed, keys))
+    assert (file.loads(saved).profile.first_value == model.profile.value).all()
 
 
 def test_foreign_and_damaged_files_are_refused(model):
@@ -36,7 +51,7 @@ def test_foreign_and_damaged_files_are_refused(model):
     flipped[len(data) // 2] ^= 1
 
     def fields(document):
-        return document["model"]["fields"]
+        return document["model"]
 
     for bad in (
         b"",
@@ -44,7 +59,7 @@ def test_foreign_and_damaged_files_are_refused(model):
         pickle.dumps({"format": file.FORMAT}),
         data[: len(data) // 2],
         bytes(flipped),
-        rewritten(model, lambda document: document["model"].update({"class": "Popen"})),
+        rewritten(model, lambda document: document["model"].update({"part": "Popen"})),
         rewritten(model, lambda document: fields(document)["tags"].pop()),
         rewritten(model, lambda document: fields(document).update(modes=[])),
     ):

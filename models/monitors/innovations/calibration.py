@@ -199,4 +199,4 @@ def _swelling(square: Floats, span: int) -> Floats:
     return np.outer((SOURCE == SQUARE) + span**0.5 * (SOURCE == ECHO), square)
 
 
-INNOVATIONS = Method(fit, STATISTICS, (Innovations, Predictor), SWINGS)
+INNOVATIONS = Method(fit, STATISTICS, SWINGS)
