@@ -8,6 +8,7 @@ from offnorm.agent.errors import InputError
 
 SECOND = 1_000_000
 DAY = 86_400 * SECOND
+EARLIEST, LATEST = -(2**62), 2**62
 _UNITS = {"d": DAY, "h": 3600 * SECOND, "m": 60 * SECOND, "s": SECOND, "ms": 1000}
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)

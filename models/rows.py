@@ -14,6 +14,14 @@ Labels = NDArray[np.object_]
 
 Control = Literal["batch", "step", "mode", "running"]
 
+CONTROL_COLUMNS: dict[Control, str] = {
+    "batch": "batch",
+    "step": "step",
+    "running": "running",
+    "mode": "mode_tag",  # `mode` is the mode that the model identified
+}
+"""The column that offnorm writes each control tag in."""
+
 IDLE = ""
 """The batch label between batches."""
 UNKNOWN = "?"

@@ -83,9 +83,10 @@ def alarm_report(
 ) -> None:
     """Report the alarm rate, standing and chattering alarms, and the most blamed tags."""
     from offnorm.agent.pipeline.alarm_report import report
-    from offnorm.agent.store.blocks import LATEST, list_segments
+    from offnorm.agent.store.blocks import list_segments
     from offnorm.agent.store.queries import list_alarms
     from offnorm.agent.store.summaries import scored_rows
+    from offnorm.agent.times import LATEST
 
     config, reports = read_config(config_file), []
     end = LATEST if until is None else parse_time(until)

@@ -19,16 +19,10 @@ def export(
 ) -> None:
     """Print a unit's stored samples and scores as CSV."""
     from offnorm.agent.pipeline.records import Layout, Standing
-    from offnorm.agent.store.blocks import (
-        EARLIEST,
-        LATEST,
-        list_segments,
-        read_blocks,
-        read_last,
-        stored_units,
-    )
+    from offnorm.agent.store.blocks import list_segments, read_blocks, read_last, stored_units
     from offnorm.agent.store.queries import list_versions
     from offnorm.agent.tables.export import export_blocks, marking_a_cut
+    from offnorm.agent.times import EARLIEST, LATEST
 
     config = read_config(config_file)
     start = EARLIEST if since is None else parse_time(since)

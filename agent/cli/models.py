@@ -45,8 +45,8 @@ def list_(
     as_json: AsJson = False,
 ) -> None:
     """List the versions, oldest first, and say how training stands."""
+    from offnorm.agent.learning.state import TrainingState
     from offnorm.agent.store.queries import list_versions, read_memos
-    from offnorm.agent.training.state import TrainingState
 
     config = read_config(config_file)
     if unit is not None:

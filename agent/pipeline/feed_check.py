@@ -2,13 +2,13 @@
 
 from offnorm.agent.pipeline.health import Problem
 from offnorm.agent.pipeline.recent import Recent
-from offnorm.agent.pipeline.records import Emit, Memo
+from offnorm.agent.pipeline.records import Emit, Memo, Origin
 from offnorm.agent.pipeline.scorer import Scorer, for_model
 from offnorm.agent.pipeline.tag_health import name_some
 from offnorm.models.review import FEED_ROWS, feed_mismatch
 
 # The others were trained on what this agent sampled.
-_FROM_ELSEWHERE = ("supplied", "imported", "learned")
+_FROM_ELSEWHERE = (Origin.SUPPLIED, Origin.IMPORTED, Origin.LEARNED)
 
 
 def memo_key(unit: str) -> str:

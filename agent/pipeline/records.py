@@ -25,6 +25,16 @@ class Layout:
 
 
 @dataclass(frozen=True)
+class Segment:
+    """Samples of one layout with rising times, from the first at `start` to the last at `end`."""
+
+    id: int
+    layout: Layout
+    start: int
+    end: int
+
+
+@dataclass(frozen=True)
 class Judgement:
     """What one model made of n samples.
 
@@ -128,17 +138,32 @@ class Alarm:
 class Standing(StrEnum):
     """Where a model version stands. A unit has at most one that is active."""
 
+    NEW = "new"
     ACTIVE = "active"
     WAITING = "waiting"
     REJECTED = "rejected"
     RETIRED = "retired"
 
 
+class Origin(StrEnum):
+    """How a model version came to be."""
+
+    SUPPLIED = "supplied"
+    IMPORTED = "imported"
+    SETTINGS = "settings"
+    LEARNED = "learned"
+    RETRAINED = "retrained"
+    TAUGHT = "taught"
+    REBUILT = "rebuilt"
+    RELEARNED = "relearned"
+    REBASELINED = "rebaselined"
+    MODE_RETIRED = "mode retired"
+
+
 @dataclass(frozen=True)
 class Version:
     """One model of one unit, without its file.
 
-    origin:     how it came to be, such as "supplied" or "retrained".
     note:       why it stands where it does, in plain words.
     tags, statistics: the names that stored scores refer to by position.
     details:    what the trainer and the gate found, as JSON.
@@ -147,7 +172,7 @@ class Version:
     id: int
     unit: str
     created: int
-    origin: str
+    origin: Origin
     standing: Standing
     tags: tuple[str, ...]
     statistics: tuple[str, ...]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from sqlalchemy import Connection, select
 
 from offnorm.agent.pipeline.recent import MOST_BATCH_ROWS
-from offnorm.agent.store.blocks import Segment
+from offnorm.agent.pipeline.records import Segment
 from offnorm.agent.store.schema import samples
 from offnorm.models.rows import IDLE, UNKNOWN
 

@@ -1,7 +1,6 @@
 """Samples in and out: one row each, with the numbers packed."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import groupby, repeat
 from operator import itemgetter
 from typing import Any
@@ -11,12 +10,12 @@ from sqlalchemy import Connection, Row, Select, bindparam, func, insert, select
 from sqlalchemy.dialects import sqlite
 
 from offnorm.agent.pipeline.recent import MOST_BATCH_ROWS
-from offnorm.agent.pipeline.records import Block, Judgement, Layout
+from offnorm.agent.pipeline.records import Block, Judgement, Layout, Segment
 from offnorm.agent.store.database import Database
 from offnorm.agent.store.schema import samples, segments
+from offnorm.agent.times import EARLIEST, LATEST
 from offnorm.models.rows import UNKNOWN, Control, Rows
 
-EARLIEST, LATEST = -(2**62), 2**62
 _CONTROLS: tuple[Control, ...] = ("batch", "step", "mode", "running")
 _COLUMNS = [column for column in samples.c if column.name != "id"]
 _NAMES = [column.name for column in _COLUMNS]
@@ -33,16 +32,6 @@ _BETWEEN = (
 _OLDEST_FIRST = _BETWEEN.order_by(samples.c.time)
 _NEWEST_FIRST = _BETWEEN.order_by(samples.c.time.desc())
 _NEWEST_LABELS = _NEWEST_FIRST.with_only_columns(samples.c.batch_label)
-
-
-@dataclass(frozen=True)
-class Segment:
-    """`start` and `end` are the times of its first and last sample."""
-
-    id: int
-    layout: Layout
-    start: int
-    end: int
 
 
 def open_segment(connection: Connection, block: Block) -> Segment:

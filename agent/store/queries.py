@@ -5,7 +5,7 @@ from typing import Any
 from sqlalchemy import Connection, Row, func, or_, select
 
 from offnorm.agent.pipeline.alarm_states import AlarmState
-from offnorm.agent.pipeline.records import Alarm, Blame, Event, Mark, Standing, Version
+from offnorm.agent.pipeline.records import Alarm, Blame, Event, Mark, Origin, Standing, Version
 from offnorm.agent.store import schema
 
 
@@ -88,7 +88,8 @@ def find_version(connection: Connection, model_id: int) -> Version | None:
 
 def _version(row: Row[Any]) -> Version:
     names = {"tags": tuple(row.tags), "statistics": tuple(row.statistics)}
-    return Version(**{**row._asdict(), **names, "standing": Standing(row.standing)})
+    kinds = {"origin": Origin(row.origin), "standing": Standing(row.standing)}
+    return Version(**{**row._asdict(), **names, **kinds})
 
 
 def model_file(connection: Connection, model_id: int) -> bytes | None:

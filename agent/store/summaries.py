@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from sqlalchemy import Connection, bindparam, func, insert, select
 
-from offnorm.agent.pipeline.records import Block
-from offnorm.agent.store.blocks import EARLIEST, Segment, read_page
+from offnorm.agent.pipeline.records import Block, Segment
+from offnorm.agent.store.blocks import read_page
 from offnorm.agent.store.schema import samples, summaries
+from offnorm.agent.times import EARLIEST
 
 ROWS = 64
 _LAST_END = (

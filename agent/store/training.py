@@ -1,16 +1,28 @@
 """What training asks of the store, beyond reading samples."""
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, exists, func, select
 
+from offnorm.agent.pipeline.records import Segment
 from offnorm.agent.store import blocks
-from offnorm.agent.store.blocks import Segment
-from offnorm.agent.store.schema import alarms, samples, summaries
+from offnorm.agent.store.schema import alarms, samples, segments, summaries
 from offnorm.models.rows import IDLE, UNKNOWN
 
 
 def versions_in_alarms(connection: Connection, unit: str) -> set[int]:
-    query = select(alarms.c.model_id).where(alarms.c.unit == unit).distinct()
+    """Those that raised an alarm whose samples are still stored, and so can be explained."""
+    stored = exists().where(
+        segments.c.unit == unit,
+        samples.c.segment_id == segments.c.id,
+        samples.c.time == func.coalesce(alarms.c.cleared, alarms.c.raised),
+    )
+    query = select(alarms.c.model_id).where(alarms.c.unit == unit, stored).distinct()
     return set(connection.scalars(query))
+
+
+def count_samples(connection: Connection, segment: Segment) -> int:
+    during = samples.c.time.between(segment.start, segment.end)
+    query = select(func.count()).where(samples.c.segment_id == segment.id, during)
+    return connection.scalar(query) or 0
 
 
 def count_stored(connection: Connection, segment: Segment, since: int, most: int) -> int:
@@ -45,8 +57,8 @@ def batch_in(
 
 
 def find_batch(connection: Connection, unit: str, label: str, by: int) -> tuple[int, int] | None:
-    segments = reversed(blocks.list_segments(connection, unit))
-    return next(filter(None, (batch_in(connection, each, by, label) for each in segments)), None)
+    latest = reversed(blocks.list_segments(connection, unit))
+    return next(filter(None, (batch_in(connection, each, by, label) for each in latest)), None)
 
 
 def outline(connection: Connection, segment: Segment) -> list[tuple[int, int, int, int]]:

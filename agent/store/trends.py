@@ -11,8 +11,8 @@ import numpy as np
 from sqlalchemy import ColumnElement, Connection, Text, func, select
 
 from offnorm.agent.errors import InputError
-from offnorm.agent.pipeline.records import Block, Layout
-from offnorm.agent.store.blocks import Segment, read_blocks
+from offnorm.agent.pipeline.records import Block, Layout, Segment
+from offnorm.agent.store.blocks import read_blocks
 from offnorm.agent.store.cells import Cells, gather, range_peaks, score_peaks, take
 from offnorm.agent.store.database import Database
 from offnorm.agent.store.schema import models, samples, summaries

@@ -18,10 +18,10 @@ from offnorm.agent.pipeline.records import (
     Memo,
     ModelFile,
     Record,
+    Segment,
     Version,
 )
 from offnorm.agent.store import blocks, schema, summaries
-from offnorm.agent.store.blocks import Segment
 from offnorm.agent.store.database import (
     cause,
     is_damage,

@@ -4,14 +4,8 @@ import re
 from collections.abc import Collection, Sequence
 
 from offnorm.agent.tables.names import fold
-from offnorm.models.rows import Control
+from offnorm.models.rows import CONTROL_COLUMNS, Control
 
-CONTROL_COLUMNS: dict[Control, str] = {
-    "batch": "batch",
-    "step": "step",
-    "running": "running",
-    "mode": "mode_tag",  # `mode` is the mode that the model identified
-}
 SCORE_COLUMNS = ("mode", "index", "alarm", "top_tag")
 TAG_SUFFIX = " (tag)"
 

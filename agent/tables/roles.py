@@ -9,12 +9,12 @@ import numpy as np
 
 from offnorm.agent.config.unit import MOST_TAGS
 from offnorm.agent.errors import InputError
-from offnorm.agent.tables.columns import CONTROL_COLUMNS, TAG_SUFFIX, likely_role
+from offnorm.agent.tables.columns import TAG_SUFFIX, likely_role
 from offnorm.agent.tables.feed import Reading
 from offnorm.agent.tables.names import fold, listed
 from offnorm.agent.tables.table import Table
 from offnorm.agent.tables.times.stamps import names_time
-from offnorm.models.rows import IDLE, UNKNOWN, Control, Floats, Rows
+from offnorm.models.rows import CONTROL_COLUMNS, IDLE, UNKNOWN, Control, Floats, Rows
 
 
 def choose_controls(table: Table, reading: Reading, ignore: Sequence[str]) -> dict[Control, str]:

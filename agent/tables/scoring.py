@@ -9,13 +9,12 @@ import numpy as np
 
 from offnorm.agent.errors import InputError
 from offnorm.agent.pipeline.stillness import Constants
-from offnorm.agent.tables.columns import CONTROL_COLUMNS
 from offnorm.agent.tables.feed import Feed, Reading
 from offnorm.agent.tables.table import Block, Table, in_file
 from offnorm.agent.tables.writer import Scored, ScoreWriter
 from offnorm.models.errors import ModelError
 from offnorm.models.model import Model
-from offnorm.models.rows import Control, Rows
+from offnorm.models.rows import CONTROL_COLUMNS, Control, Rows
 from offnorm.models.scores import Reason, Scores
 
 

@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from offnorm.agent.tables.columns import CONTROL_COLUMNS, SCORE_COLUMNS, tag_column
+from offnorm.agent.tables.columns import SCORE_COLUMNS, tag_column
 from offnorm.agent.tables.escaping import to_cell
-from offnorm.models.rows import Control, Flags, Floats, Ints, Rows
+from offnorm.models.rows import CONTROL_COLUMNS, Control, Flags, Floats, Ints, Rows
 
 
 @dataclass(frozen=True)

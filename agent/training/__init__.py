@@ -1,1 +1,1 @@
-"""Retraining: choosing rows, the training process, the gate and the schedule."""
+"""Drives the learning policy in the service: the store, the schedule and the training process."""

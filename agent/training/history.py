@@ -4,6 +4,8 @@ from collections.abc import AsyncIterator, Callable
 from functools import partial
 
 from offnorm.agent.config.unit import UnitConfig
+from offnorm.agent.learning import spans
+from offnorm.agent.learning.job import are_alike
 from offnorm.agent.pipeline.annunciator import Annunciator
 from offnorm.agent.pipeline.records import Block, Layout, Record
 from offnorm.agent.pipeline.samples import Samples
@@ -11,8 +13,6 @@ from offnorm.agent.pipeline.unit import Unit
 from offnorm.agent.store.blocks import list_segments
 from offnorm.agent.store.store import Store
 from offnorm.agent.times import DAY
-from offnorm.agent.training import spans
-from offnorm.agent.training.job import are_alike
 
 History = Callable[[str, int], AsyncIterator[Samples]]
 """Gives a unit's samples over so many microseconds before it subscribed, oldest first."""

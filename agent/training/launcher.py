@@ -5,24 +5,25 @@ import signal
 import sys
 from asyncio.subprocess import PIPE
 from contextlib import suppress
+from pathlib import Path
 
 from pydantic import TypeAdapter
 
 from offnorm.agent.errors import OperationError
+from offnorm.agent.learning.job import Job, Outcome
 from offnorm.agent.times import SECOND, format_duration
-from offnorm.agent.training.job import Job, Outcome
 
 # -P: whatever lies in the working directory is not imported.
 COMMAND = (sys.executable, "-P", "-m", "offnorm.agent.training.worker")
 
 
-async def run_job(job: Job, time_limit: int) -> tuple[Outcome, bytes]:
+async def run_job(job: Job, data_dir: Path, time_limit: int) -> tuple[Outcome, bytes]:
     """The outcome and the candidate's file. Raises OperationError if the process fails."""
     try:
         # In a group of its own, out of the way of Ctrl-C. Not in a session of its own: Linux shares
         # the CPU equally between sessions, whatever their nice values (sched(7), "autogroup").
         process = await asyncio.create_subprocess_exec(
-            *COMMAND, stdin=PIPE, stdout=PIPE, stderr=PIPE, process_group=0
+            *COMMAND, data_dir, stdin=PIPE, stdout=PIPE, stderr=PIPE, process_group=0
         )
     except OSError as error:
         raise OperationError(f"its process did not start ({error.strerror})") from None

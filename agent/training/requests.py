@@ -1,224 +1,106 @@
-"""Carries out what people ask of a unit's models. What takes long becomes an order."""
+"""Fetches what a person's request needs from the store, and then hands it to the policy."""
 
 import asyncio
 import base64
+from functools import partial
 
 from offnorm.agent import actions
-from offnorm.agent.errors import InputError, near_miss
-from offnorm.agent.pipeline.records import Standing, Version
-from offnorm.agent.times import format_time, from_datetime
-from offnorm.agent.training import install, marking
-from offnorm.agent.training.install import Prepared
-from offnorm.agent.training.job import Order, Purpose
-from offnorm.agent.training.model_files import why_unfit
-from offnorm.agent.training.unit_training import UnitTraining
-from offnorm.agent.training.versions import details_of
-from offnorm.models.amend import without_mode
-from offnorm.models.file import loads
-from offnorm.models.model import Model
-
-# These follow from marks, which would stand all the same.
-_FROM_MARKS = (Purpose.TEACH, Purpose.REBUILD)
+from offnorm.agent.errors import InputError, OperationError
+from offnorm.agent.learning import choosing, install, marking, requests
+from offnorm.agent.learning.install import Prepared
+from offnorm.agent.learning.policy import Policy
+from offnorm.agent.learning.spans import Span
+from offnorm.agent.pipeline.records import Alarm, Version
+from offnorm.agent.store import queries
+from offnorm.agent.store.store import Store
+from offnorm.agent.store.training import find_batch, versions_in_alarms
+from offnorm.agent.times import wall_clock
 
 
-async def perform(action: actions.Action, who: str, training: UnitTraining) -> str:
+async def perform(action: actions.Action, who: str, policy: Policy, store: Store) -> str:
     """Returns what was done, in a line."""
     match action:
-        case actions.Retrain():
-            _latest_time(training)
-            training.orders.stop_waiting()
-            purpose = Purpose.RETRAIN if training.versions.active else Purpose.LEARN
-            return _order(training, Order(purpose=purpose, who=who))
         case actions.Promote():
-            return await _promote(training, action.version, who)
+            version, prepared = await _chosen(policy, store, action.version)
+            return choosing.promote(policy, version, prepared, who, wall_clock())
         case actions.RollBack():
-            return await _roll_back(training, action.version, who)
+            number = action.version or choosing.version_before(policy)
+            version, prepared = await _chosen(policy, store, number)
+            return choosing.roll_back(policy, version, prepared, who, wall_clock())
         case actions.Resume():
-            return await _resume(training, who)
+            return choosing.resume(policy, await _waiting(policy, store), who)
         case actions.Approve():
-            return _approve(training, action.version, who)
+            return choosing.approve(policy, action.version, who)
         case actions.ImportModel():
-            return await _import(training, action, who)
-        case actions.MarkPeriod():
-            return await _mark_period(training, action, who)
-        case actions.RetireMode():
-            without_mode(_in_force(training)[1], action.mode)  # raises if it cannot be done
-            return _order(training, Order(purpose=Purpose.RETIRE_MODE, who=who, mode=action.mode))
-        case actions.Relearn():
-            return _relearn(training, _since(training, action), who)
-        case actions.Rebaseline():
-            return _rebaseline(training, action.tag, _since(training, action), who)
-        case actions.Cancel():
-            return _cancel(training, action.tag, who)
-    raise InputError(f"unknown action {action.name}")
+            imported = await asyncio.to_thread(_imported, action, policy)
+            return choosing.import_(policy, imported, action.file, who, wall_clock())
+        case actions.MarkPeriod(batch=str(label)):
+            batch = await _batch_span(policy, store, label, requests.latest_time(policy))
+            return requests.mark_batch(policy, action, batch, who)
+    return requests.perform(action, who, policy)
 
 
-def _in_force(training: UnitTraining) -> tuple[Version, Model]:
-    if (version := training.versions.active) is None or training.unit.scorer is None:
-        raise InputError(f"{training.unit.name} has no model yet")
-    return version, training.unit.scorer.model
+async def take_verdict(alarm: Alarm, who: str, policy: Policy, store: Store) -> str:
+    batch = await _batch_span(policy, store, alarm.batch, alarm.raised) if alarm.batch else None
+    return marking.take_verdict(policy, alarm, batch, who)
 
 
-def _latest_time(training: UnitTraining) -> int:
-    if (time := training.unit.annunciator.time) is None:
-        raise InputError(f"{training.unit.name} has no samples yet")
-    return time
+async def prune(policy: Policy, store: Store) -> None:
+    if not policy.versions.spare or not await store.flush():
+        return
+    try:
+        in_alarms = await store.read(partial(versions_in_alarms, unit=policy.unit.name))
+    except OperationError:
+        return  # there will be another chance, and what led here has been done
+    policy.versions.prune(in_alarms)
 
 
-def _since(
-    training: UnitTraining, action: actions.Relearn | actions.Rebaseline | actions.MarkPeriod
-) -> int:
-    now = _latest_time(training)
-    since = now if action.since is None else from_datetime(action.since)
-    if since > now:
-        raise InputError(
-            f"{format_time(since)} is after the latest sample, {format_time(now)};"
-            " a time that names no zone is UTC"
+async def _batch_span(policy: Policy, store: Store, label: str, by: int) -> Span | None:
+    await store.flush()
+    return await store.read(partial(find_batch, unit=policy.unit.name, label=label, by=by))
+
+
+def _imported(action: actions.ImportModel, policy: Policy) -> Prepared | str:
+    try:
+        content = base64.b64decode(action.content)
+    except ValueError as error:
+        return str(error)
+    return install.prepare_file(content, policy.config, {}, every_tag=True)
+
+
+async def _find(policy: Policy, store: Store, number: int) -> Version:
+    """A version that still has its file."""
+    if number in policy.versions.kept:
+        return policy.versions.kept[number]
+    stored = await store.read(partial(queries.find_version, model_id=number))
+    if stored is None or stored.unit != policy.unit.name:
+        raise InputError(f"{policy.unit.name} has no version {number}; see `offnorm models list`")
+    raise InputError(f"the file of version {number} has been pruned; choose a later one")
+
+
+async def _prepared(policy: Policy, store: Store, version: Version) -> Prepared | str:
+    committed = await store.flush()
+    content = await store.read(partial(queries.model_file, model_id=version.id))
+    if content is None and not committed:
+        raise OperationError(
+            f"version {version.id} is not stored yet: the database cannot be written to"
         )
-    return since
+    # It is empty if it was lost with a damaged database.
+    return await asyncio.to_thread(install.prepare_stored, version, content or b"", policy.config)
 
 
-def _order(training: UnitTraining, order: Order) -> str:
-    training.order(order)
-    training.versions.announce("requested", f"{order.words} was asked for", order.who)
-    return f"{order.words} in the background; `offnorm models list` shows the result"
-
-
-async def _prepared(training: UnitTraining, version: Version) -> Prepared | str:
-    content = await training.versions.file_of(version)
-    return await install.prepare_stored(version, content, training.config)
-
-
-async def _chosen(training: UnitTraining, number: int) -> tuple[Version, Prepared]:
-    prepared = await _prepared(training, await training.versions.find(number))
+async def _chosen(policy: Policy, store: Store, number: int) -> tuple[Version, Prepared]:
+    prepared = await _prepared(policy, store, await _find(policy, store, number))
     # It may have taken over, or been pruned, while its file was read.
-    version = await training.versions.find(number)
+    version = await _find(policy, store, number)
     if isinstance(prepared, str):
         raise InputError(f"version {number} cannot serve the unit: {prepared}")
-    if version.standing is Standing.ACTIVE:
-        raise InputError(f"version {number} is in force already")
     return version, prepared
 
 
-def _approved(training: UnitTraining, version: Version, who: str) -> Version:
-    details = details_of(version).as_own_anchor().but(anchor=version.id, provisional=False)
-    return training.versions.update(version, details, approved_by=who)
-
-
-async def _promote(training: UnitTraining, number: int, who: str) -> str:
-    version, prepared = await _chosen(training, number)
-    version = _approved(training, version, who)
-    return install.put_in_force(training, version, prepared, "promoted by hand", who)
-
-
-async def _roll_back(training: UnitTraining, number: int | None, who: str) -> str:
-    if (number := number or details_of(_in_force(training)[0]).replaced) is None:
-        raise InputError(f"{training.unit.name} had no model before this one")
-    version, prepared = await _chosen(training, number)
-    if version.standing is not Standing.RETIRED:
-        raise InputError(f"version {number} was never in force; promote it instead")
-    training.state.paused_by, active = who, training.versions.active
-    why = "rolled back" if active is None else f"rolled back from {active.id}"
-    done = install.put_in_force(training, version, prepared, why, who, back=True)
-    return f"{done}; automatic promotion is paused until `offnorm models resume`"
-
-
-async def _resume(training: UnitTraining, who: str) -> str:
-    if training.state.paused_by is None:
-        raise InputError(f"automatic promotion is not paused for {training.unit.name}")
-    versions, prepared = training.versions, None
-    while (waiting := versions.waiting) is not None and prepared is None:
-        prepared = await _prepared(training, waiting)
-        if versions.waiting != waiting:  # a newer one came while its file was read
-            prepared = None
-    training.state.paused_by = None
-    training.save()
-    if prepared is not None:
-        install.offer_waiting(training, prepared)
-    return versions.announce("resumed", "automatic promotion is resumed", who)
-
-
-def _approve(training: UnitTraining, number: int | None, who: str) -> str:
-    version, _ = _in_force(training)
-    if number not in (None, version.id):
-        raise InputError(f"version {version.id} is the one in force; promote {number} instead")
-    version = _approved(training, version, who)
-    training.versions.withdraw(f"it was measured against the anchor before {version.id}")
-    training.unit.provisional, training.state.creep = False, None
-    training.save()
-    training.reconsider()
-    message = f"model {version.id} approved; creep is counted from it"
-    return training.versions.announce("approved", message, who, version)
-
-
-async def _import(training: UnitTraining, action: actions.ImportModel, who: str) -> str:
-    name = action.file or "the file"
-    try:
-        content = await asyncio.to_thread(base64.b64decode, action.content)
-        model = await asyncio.to_thread(loads, content)
-    except ValueError as error:
-        raise InputError(f"{name}: {error}") from None
-    if why := why_unfit(model, training.config, every_tag=True):
-        raise InputError(f"{name} cannot serve {training.unit.name}: {why}")
-    prepared = await install.prepare(model, content, training.config, {})
-    return install.adopt(training, prepared, "imported", who, action.file)
-
-
-def _relearn(training: UnitTraining, since: int, who: str) -> str:
-    training.versions.withdraw("the unit is learning afresh")
-    training.cancel(
-        lambda order: order.purpose in (Purpose.RELEARN, Purpose.RETRAIN), "is superseded", who
-    )
-    if training.versions.active is None:
-        # The training process counts what there is since then.
-        training.state.start_at = since
-        training.has_collected(training.config.to_collect, training.counter.collected)
-        training.save()
-        message = f"learning from {format_time(since)} on"
-        return training.versions.announce("requested", message, who)
-    now = _latest_time(training)
-    return _order(training, Order(purpose=Purpose.RELEARN, who=who, since=since, until=now))
-
-
-def _rebaseline(training: UnitTraining, tag: str, since: int, who: str) -> str:
-    _, model = _in_force(training)
-    tags = [t for t in model.tags if t in training.config.tags and t not in model.settings.context]
-    if tag not in tags:
-        raise InputError(f"the model watches no tag {tag!r}{near_miss(tag, tags)}")
-    training.cancel(lambda order: order.tag == tag, "is superseded", who)
-    return _order(training, Order(purpose=Purpose.REBASELINE, who=who, since=since, tag=tag))
-
-
-def _cancel(training: UnitTraining, tag: str | None, who: str) -> str:
-    asked = [order for order in training.orders if order.who]
-    chosen = [o for o in asked if o.purpose not in _FROM_MARKS and tag in (None, o.tag)]
-    if chosen:
-        training.state.last = "; ".join(training.cancel(chosen.__contains__, "is cancelled", who))
-        if (training.state.failure or "").startswith(tuple(order.words for order in chosen)):
-            training.state.failure = None
-        training.save()
-        return training.state.last
-    if tag is not None:
-        tags = [order.tag for order in asked if order.tag]
-        raise InputError(f"no re-baselining of {tag!r} is waiting{near_miss(tag, tags)}")
-    if asked:
-        raise InputError(f"{asked[0].words} follows from a mark; mark that period again instead")
-    raise InputError(f"{training.unit.name} has no request that is waiting")
-
-
-async def _mark_period(training: UnitTraining, action: actions.MarkPeriod, who: str) -> str:
-    now, unit = _latest_time(training), training.unit
-    if action.batch is None:
-        until = now if action.until is None else min(from_datetime(action.until), now)
-        span = _since(training, action), until
-        what = f"{format_time(span[0])} to {format_time(until)}"
-    elif not unit.is_batch:
-        raise InputError(f"{unit.name} is not a batch unit; mark a period instead")
-    elif found := await marking.batch_span(training, action.batch, now):
-        span, what = found, f"batch {action.batch}"
-    else:
-        raise InputError(f"{unit.name} has no stored batch {action.batch!r}")
-    said = f"{what} marked {f'as the fault {action.fault}' if action.fault else action.kind}"
-    training.versions.announce("marked", said, who)
-    follows = marking.mark(training, span, action.kind, action.fault, who, goes_on=span[1] >= now)
-    return f"{said}; {follows}"
+async def _waiting(policy: Policy, store: Store) -> Prepared | str | None:
+    while (waiting := policy.versions.waiting) is not None:
+        prepared = await _prepared(policy, store, waiting)
+        if policy.versions.waiting == waiting:  # a newer one may have come while its file was read
+            return prepared
+    return None

@@ -1,20 +1,23 @@
 """Takes a unit up where the store says that it left off: first reading, then applying."""
 
+import asyncio
 from dataclasses import dataclass
 
 from sqlalchemy import Connection
 
 from offnorm.agent.config.unit import UnitConfig
+from offnorm.agent.learning import install
+from offnorm.agent.learning.install import Prepared
+from offnorm.agent.learning.job import Purpose, are_alike
+from offnorm.agent.learning.life import Move
+from offnorm.agent.learning.policy import Policy
+from offnorm.agent.learning.state import TrainingState
 from offnorm.agent.pipeline.records import Layout, Mark, Standing, Version
 from offnorm.agent.store import queries
-from offnorm.agent.store.blocks import EARLIEST, list_segments
+from offnorm.agent.store.blocks import list_segments
 from offnorm.agent.store.store import Store
 from offnorm.agent.store.training import count_stored
-from offnorm.agent.training import install
-from offnorm.agent.training.install import Prepared
-from offnorm.agent.training.job import Purpose, are_alike
-from offnorm.agent.training.state import TrainingState
-from offnorm.agent.training.unit_training import UnitTraining
+from offnorm.agent.times import EARLIEST
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,7 @@ async def read_stored(store: Store, layout: Layout, config: UnitConfig) -> Store
 
     versions, marks, files, collected = await store.read(read)
     models = {
-        each.id: await install.prepare_stored(each, files[each.id], config)
+        each.id: await asyncio.to_thread(install.prepare_stored, each, files[each.id], config)
         for each in versions
         if each.id in files
     }
@@ -61,23 +64,24 @@ def count_collected(connection: Connection, layout: Layout, since: int | None, n
     return count
 
 
-def restore(training: UnitTraining, stored: Stored) -> None:
+def restore(policy: Policy, stored: Stored, now: int) -> None:
     """Put the stored model in force, unless the unit has changed so that it cannot serve."""
-    versions, state = training.versions, training.state
+    versions, state = policy.versions, policy.state
     # One that was set aside comes back if the change to the unit is undone.
     if (version := versions.active or versions.kept.get(state.unfit or 0)) is not None:
         if not isinstance(prepared := stored.models[version.id], str):
-            install.put_in_force(training, version, prepared, "it fits the unit again")
+            why = "it fits the unit again"
+            install.put_in_force(policy, version, prepared, Move.RESTORE, why, None, now)
         elif version.standing is Standing.ACTIVE:
             versions.give_up(version, prepared)
             state.unfit, state.creep = version.id, None
-            training.save()
+            policy.save()
             # The next model will number its modes afresh. The other orders hold for any model.
-            training.cancel(
+            policy.cancel(
                 lambda order: order.purpose is Purpose.RETIRE_MODE,
                 f"is cancelled: version {version.id} is out of force",
                 None,
             )
     if (waiting := versions.waiting) is not None:
-        install.offer_waiting(training, stored.models[waiting.id])
-    training.has_collected(stored.collected, training.counter.collected)
+        install.offer_waiting(policy, stored.models[waiting.id])
+    policy.has_collected(stored.collected, policy.counter.collected)

@@ -5,25 +5,27 @@ import logging
 from collections.abc import Collection, Coroutine, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import partial
+from time import monotonic
 from typing import TYPE_CHECKING, Any, Literal
 
 from offnorm.agent.actions import Action
 from offnorm.agent.config.plant import Config
 from offnorm.agent.config.unit import UnitConfig
 from offnorm.agent.errors import OperationError
+from offnorm.agent.learning import install, results
+from offnorm.agent.learning.job import NoCandidate, Order
+from offnorm.agent.learning.policy import Policy
+from offnorm.agent.learning.state import TrainingState
 from offnorm.agent.pipeline.health import Problem
-from offnorm.agent.pipeline.records import Alarm
+from offnorm.agent.pipeline.records import Alarm, Origin
 from offnorm.agent.pipeline.unit import Unit
 from offnorm.agent.store.store import Store
 from offnorm.agent.times import wall_clock
-from offnorm.agent.training import install, marking, requests, results
+from offnorm.agent.training import requests
 from offnorm.agent.training.history import History, fetch_history
-from offnorm.agent.training.job import NoCandidate, Order
 from offnorm.agent.training.launcher import run_job
 from offnorm.agent.training.model_files import SuppliedFile, read_supplied
 from offnorm.agent.training.restore import Stored, count_collected, read_stored, restore
-from offnorm.agent.training.state import TrainingState
-from offnorm.agent.training.unit_training import UnitTraining
 from offnorm.models.file import loads
 
 if TYPE_CHECKING:
@@ -42,7 +44,7 @@ class Trainer:
     def __init__(self, store: Store, history: History) -> None:
         self._store = store
         self._history = history
-        self._units: dict[str, UnitTraining] = {}
+        self._units: dict[str, Policy] = {}
         self._scheduler: Scheduler | None = None
         self._wanting_history: list[str] = []
         self._tasks: dict[_Kind, tuple[str, asyncio.Task[None]]] = {}
@@ -79,7 +81,9 @@ class Trainer:
             if name not in same
         }
         supplied = {
-            name: await install.prepare(file.model, file.content, config.units[name], {})
+            name: await asyncio.to_thread(
+                install.prepare, file.model, file.content, config.units[name], {}
+            )
             for name, file in files.items()
         }
         # No `await` from here on.
@@ -88,12 +92,13 @@ class Trainer:
         for name, found in stored.items():
             self._add(units[name], config.units[name], found)
         for name, file in files.items():
-            training = self._units[name]
-            _, imported = training.state.supplied or (None, None)
-            if imported != file.sha256 or training.versions.active is None:
-                install.adopt(training, supplied[name], "supplied", "the configuration", file.name)
-            training.state.supplied = file.name, file.sha256
-            training.save()
+            policy = self._units[name]
+            _, imported = policy.state.supplied or (None, None)
+            if imported != file.sha256 or policy.versions.active is None:
+                who, now = "the configuration", wall_clock()
+                install.adopt(policy, supplied[name], Origin.SUPPLIED, who, file.name, now)
+            policy.state.supplied = file.name, file.sha256
+            policy.save()
         for name in stored:
             if (path := config.units[name].model) is not None and name not in files:
                 log.warning("%s: %s is gone, so the stored copy serves", name, path)
@@ -101,25 +106,25 @@ class Trainer:
 
     def _add(self, unit: Unit, config: UnitConfig, stored: Stored) -> None:
         interrupt = partial(self._interrupt, unit.name, "job")
-        self._units[unit.name] = training = UnitTraining(
+        self._units[unit.name] = policy = Policy(
             unit, config, self._store, stored.versions, stored.marks, self._news.set, interrupt
         )
-        restore(training, stored)
+        restore(policy, stored, wall_clock())
 
-    def _begin(self, training: UnitTraining) -> None:
-        unit, config = training.unit, training.config
-        self._plan(training)
-        if training.versions.active is None:
+    def _begin(self, policy: Policy) -> None:
+        unit, config = policy.unit, policy.config
+        self._plan(policy)
+        if policy.versions.active is None:
             unit.drop_model("the unit has no model")
             self._wanting_history.append(unit.name)
-        elif training.has_other_tags:
+        elif policy.has_other_tags:
             need = f"{config.to_collect:,} {'batches' if unit.is_batch else 'samples'}"
             then = "run `offnorm retrain`" if config.retrain == "never" else "it is retrained"
-            training.state.last = (
+            policy.state.last = (
                 f"the unit's tags are not the model's; once {need} have been collected"
                 f" with them, {then}"
             )
-            training.save()
+            policy.save()
 
     def _remove(self, name: str) -> None:
         del self._units[name]
@@ -132,9 +137,9 @@ class Trainer:
 
     def save_again(self) -> None:
         """The database was damaged and replaced: put what is in memory into the new one."""
-        for training in self._units.values():
-            training.versions.save_again()
-            for mark in training.marks:
+        for policy in self._units.values():
+            policy.versions.save_again()
+            for mark in policy.marks:
                 self._store.put(mark)
 
     def problems(self, unit: str) -> list[Problem]:
@@ -151,39 +156,39 @@ class Trainer:
         }
 
     async def perform(self, action: Action, who: str) -> str:
-        training = self._units[action.unit]
-        done = await requests.perform(action, who, training)
-        await training.versions.prune()
+        policy = self._units[action.unit]
+        done = await requests.perform(action, who, policy, self._store)
+        await requests.prune(policy, self._store)
         return done
 
     async def take_verdict(self, alarm: Alarm, who: str) -> str:
         """Returns what follows from the verdict, in a few words."""
-        return await marking.take_verdict(self._units[alarm.unit], alarm, who)
+        return await requests.take_verdict(alarm, who, self._units[alarm.unit], self._store)
 
-    def _plan(self, training: UnitTraining) -> None:
-        if (schedule := training.config.schedule) is None:
+    def _plan(self, policy: Policy) -> None:
+        if (schedule := policy.config.schedule) is None:
             return
         if self._scheduler is None:
             from offnorm.agent.training.scheduler import Scheduler
 
             self._scheduler = Scheduler(self._on_due)
-        training.state.ran = training.state.ran or wall_clock()
-        training.save()
-        self._scheduler.plan(training.unit.name, schedule, training.state.ran)
+        policy.state.ran = policy.state.ran or wall_clock()
+        policy.save()
+        self._scheduler.plan(policy.unit.name, schedule, policy.state.ran)
 
     def _on_due(self, name: str) -> None:
-        if (training := self._units.get(name)) is not None:
-            training.state.ran = wall_clock()
-            training.save()
-            training.on_schedule()
+        if (policy := self._units.get(name)) is not None:
+            policy.state.ran = wall_clock()
+            policy.save()
+            policy.on_schedule()
 
     async def run(self) -> None:
         try:
             while True:
                 self._news.clear()
                 if self._scheduler is not None and self._scheduler.clock_stepped():
-                    for training in self._units.values():
-                        self._plan(training)
+                    for policy in self._units.values():
+                        self._plan(policy)
                 self._start_work()
                 with suppress(TimeoutError):
                     async with asyncio.timeout(1.0 if self._wanting_history else _LOOK_EVERY_S):
@@ -203,6 +208,8 @@ class Trainer:
             self._wanting_history.remove(name)
             self._start("history", name, self._fetch_history(self._units[name]))
         if "job" not in self._tasks and not self._store.failing():
+            for policy in self._units.values():
+                policy.orders.tick(monotonic())
             owed = [(o, name) for name, each in self._units.items() if (o := each.next_order())]
             if owed:
                 order, name = min(owed, key=lambda each: each[0].who is None)
@@ -224,39 +231,40 @@ class Trainer:
         if unit == name and task and task is not asyncio.current_task() and not task.cancelling():
             task.cancel()
 
-    async def _fetch_history(self, training: UnitTraining) -> None:
-        layout, config, store = training.unit.layout, training.config, self._store
-        if training.versions.active is not None or training.have >= config.to_collect:
+    async def _fetch_history(self, policy: Policy) -> None:
+        layout, config, store = policy.unit.layout, policy.config, self._store
+        if policy.versions.active is not None or policy.have >= config.to_collect:
             return
         try:
             async with asyncio.timeout(_HISTORY_TIMEOUT_S):
                 added = await fetch_history(self._history, store, layout, config)
             if added:
                 news = f"{added:,} samples read from the server's history"
-                training.versions.announce("history", news)
-                since, as_of = training.state.start_at, training.counter.collected
+                policy.versions.announce("history", news)
+                since, as_of = policy.state.start_at, policy.counter.collected
                 count = partial(count_collected, layout=layout, since=since, need=config.to_collect)
                 have = await store.read(count)
-                training.orders.stop_waiting()
-                training.has_collected(have, as_of)
+                policy.orders.stop_waiting()
+                policy.has_collected(have, as_of)
         except Exception as error:
             why = error if isinstance(error, OperationError) else repr(error)
             log.warning("%s: no history from the server (%s); collecting instead", layout.unit, why)
 
-    async def _train(self, training: UnitTraining, order: Order) -> None:
+    async def _train(self, policy: Policy, order: Order) -> None:
         try:
-            job, as_of = training.job(order), training.counter.collected
+            job, as_of = policy.job(order), policy.counter.collected
             if not await self._store.flush():
                 return
-            outcome, content = await run_job(job, training.config.training_time_limit)
+            data_dir = self._store.database.path.parent
+            outcome, content = await run_job(job, data_dir, policy.config.training_time_limit)
             if isinstance(outcome, NoCandidate):
-                results.on_no_candidate(training, order, outcome, as_of)
+                results.on_no_candidate(policy, order, outcome, as_of)
                 return
             model = await asyncio.to_thread(loads, content)
-            results.on_candidate(training, job, order, outcome, model, content)
-            await training.versions.prune()
+            results.on_candidate(policy, job, order, outcome, model, content, wall_clock())
+            await requests.prune(policy, self._store)
         except OperationError as error:
-            results.on_failure(training, order, str(error))
+            results.on_failure(policy, order, str(error), monotonic())
         except Exception as error:
-            log.exception("%s: %s failed", training.unit.name, order.words)
-            results.on_failure(training, order, repr(error))
+            log.exception("%s: %s failed", policy.unit.name, order.words)
+            results.on_failure(policy, order, repr(error), monotonic())

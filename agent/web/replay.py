@@ -8,12 +8,12 @@ import numpy as np
 
 from offnorm.agent.pipeline.blame import contributions, number
 from offnorm.agent.pipeline.outlook import UNSCORED
-from offnorm.agent.pipeline.records import Blame, Block
+from offnorm.agent.pipeline.records import Blame, Block, Segment
 from offnorm.agent.pipeline.samples import Quality
 from offnorm.agent.pipeline.scorer import for_model
 from offnorm.agent.pipeline.status import Statistic
 from offnorm.agent.store import queries
-from offnorm.agent.store.blocks import Segment, read_blocks, read_warm_up
+from offnorm.agent.store.blocks import read_blocks, read_warm_up
 from offnorm.agent.store.cells import Cells, gather, take
 from offnorm.agent.store.database import Database
 from offnorm.agent.store.trends import Window

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
+from offnorm.agent.learning.state import TrainingState
 from offnorm.agent.store.queries import list_versions, model_file, read_memos
 from offnorm.agent.times import format_time
-from offnorm.agent.training.state import TrainingState
 from offnorm.models.file import dumps, loads
 from tests.support.agent import offnorm, running_agent, unit_table, write_config
 from tests.support.mixer import TAGS, mixer_model, mixer_rows, write_csv

@@ -13,15 +13,17 @@ from pydantic import TypeAdapter
 
 from offnorm.agent.actions import ACTIONS
 from offnorm.agent.config.plant import Config
+from offnorm.agent.learning.candidates.making import work
+from offnorm.agent.learning.job import Job, Outcome
 from offnorm.agent.service import operator
 from offnorm.agent.service.units import build_unit
 from offnorm.agent.store import queries
 from offnorm.agent.store.blocks import list_segments, read_blocks
+from offnorm.agent.store.database import Database
 from offnorm.agent.store.store import Store
 from offnorm.agent.times import format_duration, format_time, wall_clock
-from offnorm.agent.training.job import Job, Outcome
+from offnorm.agent.training.stored import StoredRecords
 from offnorm.agent.training.trainer import Trainer
-from offnorm.agent.training.worker.candidates import work
 from offnorm.models.file import dumps, loads
 from offnorm.models.fit import fit
 from offnorm.models.settings import Settings
@@ -52,8 +54,12 @@ def plant(folder, tags=TAGS, period=PERIOD, model=None, **keys):
     )
 
 
-async def _in_this_process(job, time_limit):
-    outcome, content = await asyncio.to_thread(work, Job.model_validate_json(job.model_dump_json()))
+async def _in_this_process(job, data_dir, time_limit):
+    job, records = (
+        Job.model_validate_json(job.model_dump_json()),
+        StoredRecords(Database(data_dir), NAME),
+    )
+    outcome, content = await asyncio.to_thread(work, job, records)
     return TypeAdapter(Outcome).validate_json(outcome.model_dump_json()), content
 
 

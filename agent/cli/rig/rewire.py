@@ -15,7 +15,7 @@ from offnorm.agent.errors import InputError, near_miss
 from offnorm.agent.pipeline.records import Standing
 from offnorm.agent.store.database import Database
 from offnorm.agent.store.queries import list_versions, model_file
-from offnorm.agent.tables.columns import CONTROL_COLUMNS
+from offnorm.models.rows import CONTROL_COLUMNS
 from offnorm.sim.feeds import Feed
 from offnorm.sim.server.nodes import node_id
 

@@ -12,10 +12,10 @@ from offnorm.agent.errors import InputError, near_miss
 from offnorm.agent.pipeline.status import AlarmView
 from offnorm.agent.store import queries
 from offnorm.agent.store.batches import Batch, find_batch
-from offnorm.agent.store.blocks import LATEST, list_segments
+from offnorm.agent.store.blocks import list_segments
 from offnorm.agent.store.cells import cell_width
 from offnorm.agent.store.trends import Scores, Tags, Window, batches_at, find_peak, read_trend
-from offnorm.agent.times import DAY, from_datetime, parse_duration, wall_clock
+from offnorm.agent.times import DAY, LATEST, from_datetime, parse_duration, wall_clock
 from offnorm.agent.web.desk import TheDesk, TheUnit
 from offnorm.agent.web.views import Moment, ScoreCells, TagTrend
 

@@ -82,7 +82,7 @@ async def test_a_standstill_that_ends_while_collecting_does_not_count(tmp_path):
 
 
 async def test_more_can_be_collected_than_training_reads(tmp_path, monkeypatch):
-    monkeypatch.setattr("offnorm.agent.training.worker.selection._MOST_ROWS", 1000)
+    monkeypatch.setattr("offnorm.agent.learning.candidates.selection._MOST_ROWS", 1000)
     async with training_bench(plant(tmp_path, learn_for="3000m")) as bench:
         await bench.feed(mixer_rows(3000))
         assert 500 < bench.active.details["rows"] < 1500

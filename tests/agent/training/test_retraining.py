@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 
 from offnorm.agent.errors import InputError, OperationError
+from offnorm.agent.learning import spans
+from offnorm.agent.learning.candidates import gate, selection
+from offnorm.agent.learning.candidates.sample_filter import IN_ALARM, with_lead_ups
 from offnorm.agent.store import queries
 from offnorm.agent.times import DAY, wall_clock
-from offnorm.agent.training import spans
-from offnorm.agent.training.worker import gate, selection
-from offnorm.agent.training.worker.sample_filter import IN_ALARM, with_lead_ups
 from offnorm.models.amend import shifted
 from offnorm.models.fit import fit
 from offnorm.models.settings import Settings
@@ -251,7 +251,7 @@ async def test_old_files_are_pruned_but_not_those_that_alarms_or_creep_need(tmp_
 
 
 async def test_a_failed_training_changes_nothing_and_is_reported(tmp_path, monkeypatch):
-    async def crash(job, time_limit):
+    async def crash(job, data_dir, time_limit):
         raise OperationError("its process was ended by signal 9")
 
     async with training_bench(plant(tmp_path, model=short_model())) as bench:

@@ -2,8 +2,8 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from offnorm.agent.learning import spans
 from offnorm.agent.pipeline.records import Mark
-from offnorm.agent.training import spans
 
 SPANS = st.lists(st.tuples(st.integers(0, 60), st.integers(0, 8)).map(lambda s: (s[0], sum(s))))
 

@@ -271,7 +271,7 @@ async def test_marking_the_end_of_a_period_bad_leaves_the_rest_to_be_learned(tmp
 
 
 async def test_an_old_period_is_learned_however_many_later_ones_are_marked(tmp_path, monkeypatch):
-    monkeypatch.setattr("offnorm.agent.training.worker.selection._MOST_MARKS", 1)
+    monkeypatch.setattr("offnorm.agent.learning.candidates.selection._MOST_MARKS", 1)
     rows = mixer_rows(500, first=2000, level=(100, 300, 6.0))
     async with training_bench(plant(tmp_path, model=mixer_model())) as bench:
         await bench.feed(rows)

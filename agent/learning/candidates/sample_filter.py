@@ -6,11 +6,11 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from offnorm.agent.learning import spans
+from offnorm.agent.learning.candidates.archive import Batch, score, times_of
+from offnorm.agent.learning.spans import LEAST_LEAD_UP, Span
 from offnorm.agent.pipeline.scorer import for_model, with_tags
 from offnorm.agent.pipeline.stillness import frozen
-from offnorm.agent.training import spans
-from offnorm.agent.training.spans import LEAST_LEAD_UP, Span
-from offnorm.agent.training.worker.archive import Batch, score, times_of
 from offnorm.models.gaussian import spans as runs
 from offnorm.models.model import Model
 from offnorm.models.rows import UNKNOWN, Flags, Floats, Rows

@@ -6,16 +6,14 @@ from itertools import zip_longest
 
 import numpy as np
 
+from offnorm.agent.learning import spans
+from offnorm.agent.learning.details import Course
+from offnorm.agent.learning.records import RecordReader
+from offnorm.agent.learning.spans import Span
 from offnorm.agent.pipeline.recent import MOST_BATCH_ROWS
-from offnorm.agent.pipeline.records import Block, Layout
+from offnorm.agent.pipeline.records import Block, Layout, Segment
 from offnorm.agent.pipeline.samples import Quality
 from offnorm.agent.pipeline.scorer import for_model, with_tags
-from offnorm.agent.store.blocks import Segment, list_segments, read_last, read_page
-from offnorm.agent.store.database import Database
-from offnorm.agent.store.training import batch_in, outline
-from offnorm.agent.training import spans
-from offnorm.agent.training.details import Course
-from offnorm.agent.training.spans import Span
 from offnorm.models.model import Model
 from offnorm.models.rows import UNKNOWN, Ints, Rows
 from offnorm.models.scores import Scores
@@ -56,20 +54,19 @@ class Archive:
 
     def __init__(
         self,
-        database: Database,
+        records: RecordReader,
         layout: Layout,
         course: Course,
         now: int,
         takes: Callable[[Layout], bool],
         in_service: str | None = None,
     ) -> None:
-        self._database = database
+        self._records = records
         self._layout = layout
         self._course = course
         self._now = now
         self._in_service = in_service
-        with database.read() as connection:
-            segments = list_segments(connection, layout.unit)
+        segments = records.segments()
         pieces: list[Segment] = []
         free = [(min((each.start for each in segments), default=now), now)]
         for segment in filter(lambda each: takes(each.layout), reversed(segments)):
@@ -100,22 +97,15 @@ class Archive:
     def first(self, span: Span, most: int) -> Rows:
         blocks: list[Block] = []
         for piece in self._within([span]):
-            start = piece.start
-            while sum(len(block.rows) for block in blocks) < most:
-                with self._database.read() as connection:
-                    page = read_page(connection, piece, start, piece.end)
-                if not page:
-                    break
-                blocks += page
-                start = int(page[-1].times[-1]) + 1
+            if (wanted := most - sum(len(block.rows) for block in blocks)) > 0:
+                blocks += self._records.first(piece, wanted)
         return self._rows(blocks)[:most]
 
     def last(self, span: Span, most: int) -> Rows:
         parts: list[Rows] = []
         for piece in reversed(self._within([span])):
             if (wanted := min(most, (piece.end - piece.start) // self._layout.period + 1)) > 0:
-                with self._database.read() as connection:
-                    rows = self._rows(read_last(connection, piece, wanted, piece.end))
+                rows = self._rows(self._records.last(piece, wanted))
                 parts.append(rows[times_of(rows) >= piece.start])
                 most -= len(parts[-1])
         return Rows.join([self._rows([]), *reversed(parts)])
@@ -128,8 +118,7 @@ class Archive:
         """
         parts = []
         for piece in self._pieces:
-            with self._database.read() as connection:
-                found = np.array(outline(connection, piece), np.int64).reshape(-1, 4)
+            found = np.array(self._records.outline(piece), np.int64).reshape(-1, 4)
             found[:, :2] = found[:, :2].clip(piece.start - 1, piece.end + 1)
             parts.append(found[(found[:, 1] >= piece.start) & (found[:, 0] <= piece.end)])
         everything = np.vstack([np.empty((0, 4), np.int64), *parts])
@@ -151,8 +140,7 @@ class Archive:
             by = piece.end
             for start, end in reversed(spans.overlap([(piece.start, piece.end)], allowed)):
                 while (by := min(by, end)) >= start:
-                    with self._database.read() as connection:
-                        span = batch_in(connection, piece, by)
+                    span = self._records.batch(piece, by)
                     if span is None or span[1] < start:
                         break
                     by = span[0] - 1

@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from offnorm.agent.pipeline.records import Alarm, Mark
-from offnorm.agent.store.blocks import EARLIEST, LATEST
+from offnorm.agent.times import EARLIEST, LATEST
 from offnorm.models.rows import Flags, Ints
 
 Span = tuple[int, int]

@@ -8,14 +8,14 @@ from itertools import islice
 
 import numpy as np
 
-from offnorm.agent.training import spans
-from offnorm.agent.training.details import Course
-from offnorm.agent.training.spans import Span
-from offnorm.agent.training.worker.archive import Batch, score, span_of
-from offnorm.agent.training.worker.gate import AMPLE_ROWS
-from offnorm.agent.training.worker.inputs import JobInputs
-from offnorm.agent.training.worker.sample_filter import SampleFilter
-from offnorm.agent.training.worker.steady_state import steady_parts
+from offnorm.agent.learning import spans
+from offnorm.agent.learning.candidates.archive import Batch, score, span_of
+from offnorm.agent.learning.candidates.gate import AMPLE_ROWS
+from offnorm.agent.learning.candidates.inputs import JobInputs
+from offnorm.agent.learning.candidates.sample_filter import SampleFilter
+from offnorm.agent.learning.candidates.steady_state import steady_parts
+from offnorm.agent.learning.details import Course
+from offnorm.agent.learning.spans import Span
 from offnorm.models.needs import BATCHES_NEEDED
 from offnorm.models.rows import Rows
 

@@ -5,8 +5,8 @@ from typing import Any, Self
 
 from pydantic import BaseModel
 
+from offnorm.agent.learning.job import Cause, Order, Purpose
 from offnorm.agent.pipeline.records import Memo
-from offnorm.agent.training.job import Order
 
 
 class TrainingState(BaseModel):
@@ -16,7 +16,8 @@ class TrainingState(BaseModel):
     ran:         the wall-clock time of the last scheduled run.
     tried:       the plant time up to which the last candidate was made and tested.
     last:        what came of the latest training, in a sentence.
-    creep, failure: the health problems that stand.
+    skipped:     why it gave no candidate, if so. The same news is not journalled twice.
+    creep, failure: the health problems that stand, and `failed` the order behind the second.
     """
 
     supplied: tuple[str, str] | None = None
@@ -29,6 +30,8 @@ class TrainingState(BaseModel):
     last: str = ""
     creep: str | None = None
     failure: str | None = None
+    failed: Order | None = None
+    skipped: tuple[Purpose, Cause, str | None] | None = None
 
     @classmethod
     def of(cls, unit: str, memos: Mapping[str, Any]) -> Self:

@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from offnorm.agent.learning.candidates.archive import span_of
+from offnorm.agent.learning.candidates.inputs import JobInputs, NotYet
+from offnorm.agent.learning.job import Cause
 from offnorm.agent.pipeline.scorer import for_model
-from offnorm.agent.training.worker.archive import span_of
-from offnorm.agent.training.worker.inputs import JobInputs, NotYet
 from offnorm.models.gaussian import spans as runs
 from offnorm.models.model import Model
 from offnorm.models.rows import Flags, Rows
@@ -62,7 +63,7 @@ def end_of_normal_period(inputs: JobInputs) -> int:
         last = next(archive.batches([(order.since, order.until)]), None)
         end = order.until if last is None else max(span_of(last.rows)[1], order.until)
         if last is not None and end >= now:
-            raise NotYet("the batch is still running", more=1)
+            raise NotYet(Cause.STILL_GOING_ON, "the batch is still running", more=1)
         return end
     model = inputs.in_force
     need = min(max(_ROWS_PER_TAG * len(model.watched), STATE_ROWS), _MOST_ROWS)
@@ -75,12 +76,13 @@ def end_of_normal_period(inputs: JobInputs) -> int:
     if len(rows):
         if len(seen) + rows[0] < STATE_ROWS:
             raise NotYet(
+                Cause.CANNOT_BE_DONE,
                 f"{model.tags[tags[0]]} moved on after the verdict;"
-                " give it again when the plant has settled"
+                " give it again when the plant has settled",
             )
         # What had begun to move before it showed is no part of the state either.
         later = later[: rows[0] // 2]
     elif alarm.cleared is None and (have := len(seen) + len(later)) < need:
         why = f"too few samples of the new state so far ({have} of {need})"
-        raise NotYet(why, more=min(need - have, STATE_ROWS // 2))
+        raise NotYet(Cause.STILL_GOING_ON, why, more=min(need - have, STATE_ROWS // 2))
     return span_of(later)[1] if len(later) else order.until

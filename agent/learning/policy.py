@@ -1,25 +1,25 @@
-"""One unit's side of training: its versions and marks, and which job it needs next."""
+"""One unit's learning: its versions and marks, and which job it needs next."""
 
 from collections.abc import Callable, Sequence
 
 from offnorm.agent.config.unit import UnitConfig
+from offnorm.agent.learning import spans
+from offnorm.agent.learning.counter import SampleCounter
+from offnorm.agent.learning.job import Job, Order, Purpose
+from offnorm.agent.learning.orders import OrderQueue
+from offnorm.agent.learning.records import RecordWriter
+from offnorm.agent.learning.state import TrainingState
+from offnorm.agent.learning.versions import Versions, details_of
 from offnorm.agent.pipeline.health import Problem
-from offnorm.agent.pipeline.records import Block, Mark, Version
+from offnorm.agent.pipeline.records import Block, Mark, Origin, Version
 from offnorm.agent.pipeline.status import Learning
 from offnorm.agent.pipeline.unit import Unit
-from offnorm.agent.store.store import Store
-from offnorm.agent.training import spans
-from offnorm.agent.training.counter import SampleCounter
-from offnorm.agent.training.job import Job, Order, Purpose
-from offnorm.agent.training.orders import OrderQueue
-from offnorm.agent.training.state import TrainingState
-from offnorm.agent.training.versions import Versions, details_of
 from offnorm.models.model import Model
 
 _LEARN, _RETRAIN = Order(purpose=Purpose.LEARN), Order(purpose=Purpose.RETRAIN)
 
 
-class UnitTraining:
+class Policy:
     """`wake` says that there may be work; `interrupt` that a running job is out of date.
 
     learning_note: why a unit with no model has none yet, beyond the count of what it has.
@@ -29,7 +29,7 @@ class UnitTraining:
         self,
         unit: Unit,
         config: UnitConfig,
-        store: Store,
+        store: RecordWriter,
         versions: Sequence[Version],
         marks: list[Mark],
         wake: Callable[[], None],
@@ -56,7 +56,7 @@ class UnitTraining:
 
     def _on_model_in_force(self, version: Version) -> None:
         self.state.last = f"model {version.id} is in force: {version.note}"
-        self.state.unfit = None
+        self.state.unfit = self.state.skipped = None
         for order in self.orders:
             if order.purpose is Purpose.LEARN:
                 self.orders.remove(order)
@@ -171,7 +171,7 @@ class UnitTraining:
             enough = self.have >= self.config.to_collect and waiting is None
             owed = [each for each in owed if each.purpose is Purpose.LEARN] or [_LEARN] * enough
         elif any(each.purpose is not Purpose.RETRAIN for each in owed) or (
-            waiting is not None and waiting.origin != Purpose.RETRAIN
+            waiting is not None and waiting.origin is not Origin.RETRAINED
         ):
             owed = [each for each in owed if each.who]
         return next(filter(self.orders.is_ready, owed), None)
@@ -184,7 +184,6 @@ class UnitTraining:
             order = order.model_copy(update={"since": self.state.start_at})
         return Job(
             order=order,
-            data_dir=self.store.database.path.parent,
             layout=self.unit.layout,
             settings=self.config.settings,
             alarm_keys=list(self.config.alarm_settings),

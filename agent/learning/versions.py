@@ -1,22 +1,18 @@
 """One unit's model versions: which is in force, which waits, and whose files are kept.
 
-Whatever changes here is put in the store with no `await` in between, so it is one commit: a kill
+Whatever changes here is put in the store at one go, so it is one commit: a kill
 leaves the old version in force or the new one, never both or neither.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
-from offnorm.agent.errors import InputError, OperationError
-from offnorm.agent.pipeline.records import Event, ModelFile, Standing, Version
+from offnorm.agent.learning.details import ITSELF, Details
+from offnorm.agent.learning.life import LIFE, Move
+from offnorm.agent.learning.records import RecordWriter
+from offnorm.agent.pipeline.records import Event, ModelFile, Origin, Standing, Version
 from offnorm.agent.pipeline.unit import Offer, Unit
-from offnorm.agent.store import queries
-from offnorm.agent.store.store import Store
-from offnorm.agent.store.training import versions_in_alarms
-from offnorm.agent.times import wall_clock
-from offnorm.agent.training.details import ITSELF, Details
 from offnorm.models.file import dumps
 from offnorm.models.model import Model
 
@@ -33,7 +29,7 @@ class Versions:
     def __init__(
         self,
         unit: Unit,
-        store: Store,
+        store: RecordWriter,
         versions: Sequence[Version],
         changed: Callable[[Version], None],
     ) -> None:
@@ -54,9 +50,15 @@ class Versions:
         return next((each for each in self.kept.values() if each.standing is standing), None)
 
     def add(
-        self, model: Model, content: bytes, origin: str, details: Details, approved_by: str | None
+        self,
+        model: Model,
+        content: bytes,
+        origin: Origin,
+        details: Details,
+        approved_by: str | None,
+        now: int,
     ) -> Version:
-        """A new version, which stands nowhere until it is put in force, held or rejected."""
+        """A new version, to be put in force, held or rejected at once."""
         number = self._store.next_id("models")
         pioneers = [number if each == ITSELF else each for each in details.course.pioneers]
         details = details.but(
@@ -67,9 +69,9 @@ class Versions:
         version = Version(
             number,
             self._unit.name,
-            wall_clock(),
+            now,
             origin,
-            Standing.RETIRED,
+            Standing.NEW,
             model.tags,
             model.statistics,
             approved_by,
@@ -84,6 +86,11 @@ class Versions:
         self._store.put(version)
         return version
 
+    def _move(
+        self, version: Version, move: Move, why: str, details: Details | None = None
+    ) -> Version:
+        return self.update(version, details, standing=LIFE[version.standing, move], note=why)
+
     def announce(
         self, what: str, message: str, who: str | None = None, version: Version | None = None
     ) -> str:
@@ -93,27 +100,17 @@ class Versions:
         )
         return message
 
-    async def file_of(self, version: Version) -> bytes:
-        """Empty if it was lost with a damaged database."""
-        committed = await self._store.flush()
-        content = await self._store.read(partial(queries.model_file, model_id=version.id))
-        if content is None and not committed:
-            raise OperationError(
-                f"version {version.id} is not stored yet: the database cannot be written to"
-            )
-        return content or b""
-
     def resume(self, version: Version, model: Model) -> None:
         """Go on with the version that is in force already."""
         self._swap(version, model)
         self._unit.provisional = version.details["provisional"]
 
     def put_in_force(
-        self, version: Version, model: Model, why: str, who: str | None = None, back: bool = False
+        self, version: Version, model: Model, move: Move, why: str, who: str | None = None
     ) -> str:
-        """At once. Going `back` keeps the version's own past, so that one can go back further."""
+        """At once."""
         self._swap(version, model)
-        return self._record_in_force(version, why, who, back)
+        return self._record_in_force(version, move, why, who)
 
     def _swap(self, version: Version, model: Model) -> None:
         unit, course = self._unit, details_of(version).course
@@ -122,12 +119,14 @@ class Versions:
             # Or the monitors would remember the old transmitter's readings as a fault.
             unit.scorer.warm(course.as_read_now(recent), unit.out_of_service)
 
-    def _record_in_force(self, version: Version, why: str, who: str | None, back: bool) -> str:
+    def _record_in_force(self, version: Version, move: Move, why: str, who: str | None) -> str:
         details = details_of(version)
         if (before := self.active) is not None:
-            self.update(before, standing=Standing.RETIRED, note=f"replaced by {version.id}")
-            details = details if back else details.but(replaced=before.id)
-        version = self.update(version, details, standing=Standing.ACTIVE, note=why)
+            self._move(before, Move.REPLACE, f"replaced by {version.id}")
+            # These keep the past that they had, so that a rollback goes further back.
+            if move is not Move.ROLL_BACK and version.origin is not Origin.SETTINGS:
+                details = details.but(replaced=before.id)
+        version = self._move(version, move, why, details)
         self.withdraw(f"version {version.id} took over first")
         self._unit.provisional = details.provisional
         self._changed(version)
@@ -135,7 +134,7 @@ class Versions:
 
     def hold(self, version: Version, why: str) -> str:
         self.withdraw(f"version {version.id} is newer")
-        self.update(version, standing=Standing.WAITING, note=why)
+        self._move(version, Move.HOLD, why)
         return self.announce("waiting", f"model {version.id} {why}", version=version)
 
     def offer(self, model: Model) -> None:
@@ -144,22 +143,22 @@ class Versions:
         assert version is not None
 
         def taken() -> None:
-            self._record_in_force(version, "it passed the gate", None, back=False)
+            self._record_in_force(version, Move.TAKE_OVER, "it passed the gate", None)
 
         self._unit.offer = Offer(version, model, taken)
 
-    def reject(self, version: Version, why: str) -> str:
-        self.update(version, standing=Standing.REJECTED, note=why)
+    def reject(self, version: Version, why: str, move: Move = Move.REJECT) -> str:
+        self._move(version, move, why)
         return self.announce("rejected", f"model {version.id} rejected: {why}", version=version)
 
     def withdraw(self, why: str) -> None:
         if (version := self.waiting) is not None:
             self._unit.offer = None
-            self.reject(version, why)
+            self.reject(version, why, Move.WITHDRAW)
 
     def give_up(self, version: Version, why: str) -> None:
         """The version in force cannot serve any more."""
-        self.update(version, standing=Standing.RETIRED, note=why)
+        self._move(version, Move.GIVE_UP, why)
         self._unit.drop_model("the model no longer fits the unit")
         self.announce("retired", f"model {version.id} is out of force: {why}", version=version)
 
@@ -170,28 +169,18 @@ class Versions:
                 self._store.put(self.kept[each.version.id])
                 self._store.put(ModelFile(each.version.id, dumps(each.model)))
 
-    async def find(self, number: int) -> Version:
-        """A version that can be put in force."""
-        if number in self.kept:
-            return self.kept[number]
-        stored = await self._store.read(partial(queries.find_version, model_id=number))
-        if stored is None or stored.unit != self._unit.name:
-            raise InputError(
-                f"{self._unit.name} has no version {number}; see `offnorm models list`"
-            )
-        raise InputError(f"the file of version {number} has been pruned; choose a later one")
+    @property
+    def spare(self) -> set[int]:
+        """The versions whose files are old enough to go."""
+        return {
+            number
+            for standing, count in _FILES_KEPT.items()
+            for number in sorted(n for n, v in self.kept.items() if v.standing is standing)[:-count]
+        }
 
-    async def prune(self) -> None:
-        """Delete the old files that no alarm refers to and no later version depends on."""
-        spare: set[int] = set()
-        for standing, count in _FILES_KEPT.items():
-            spare.update(sorted(n for n, v in self.kept.items() if v.standing is standing)[:-count])
-        if not spare or not await self._store.flush():
-            return
-        try:
-            spare -= await self._store.read(partial(versions_in_alarms, unit=self._unit.name))
-        except OperationError:
-            return  # there will be another chance, and what led here has been done
+    def prune(self, in_alarms: Collection[int]) -> None:
+        """Delete the spare files that no alarm refers to and no later version depends on."""
+        spare = self.spare.difference(in_alarms)
         needed: set[int | None] = set()
         for version in self.kept.values():
             in_use = version.standing not in _FILES_KEPT

@@ -2,13 +2,14 @@
 
 import hashlib
 from dataclasses import asdict, replace
+from enum import StrEnum
 from math import isfinite
 from typing import Any, Self
 
 from pydantic import BaseModel
 
-from offnorm.agent.store.blocks import EARLIEST
-from offnorm.agent.training.spans import Span
+from offnorm.agent.learning.spans import Span
+from offnorm.agent.times import EARLIEST
 from offnorm.models.model import Model
 from offnorm.models.rows import Rows
 
@@ -16,10 +17,21 @@ ITSELF = 0
 """Stands for the id of a version that has not been given one yet."""
 
 
+class Question(StrEnum):
+    """What the gate asks of a candidate."""
+
+    LIMITS = "limits"
+    CONFIRMED_FAULTS = "confirmed faults"
+    TEST_FAULTS = "test faults"
+    SENSITIVITY = "sensitivity"
+    CREEP = "creep"
+    MARKED_NORMAL = "marked normal"
+
+
 class Check(BaseModel):
     """One question of the gate, and its answer in plain words."""
 
-    name: str
+    name: Question
     passed: bool
     message: str
 

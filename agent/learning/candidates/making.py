@@ -4,21 +4,21 @@ from collections.abc import Callable
 from dataclasses import replace
 from itertools import islice
 
-from offnorm.agent.store.blocks import EARLIEST
-from offnorm.agent.times import format_time
-from offnorm.agent.training import spans
-from offnorm.agent.training.details import Check
-from offnorm.agent.training.job import Candidate, Job, NoCandidate, Outcome, Purpose
-from offnorm.agent.training.worker import gate
-from offnorm.agent.training.worker.amendments import rebaseline, retire_mode
-from offnorm.agent.training.worker.archive import span_of
-from offnorm.agent.training.worker.creep import creep_within_bound
-from offnorm.agent.training.worker.fitting import fit_candidate
-from offnorm.agent.training.worker.inputs import JobInputs, NotYet
-from offnorm.agent.training.worker.sample_filter import STOOD_STILL
-from offnorm.agent.training.worker.selection import select, without_thin_modes
-from offnorm.agent.training.worker.steady_state import STATE_ROWS, end_of_normal_period
-from offnorm.agent.training.worker.validation import confirmed_faults, hold_out
+from offnorm.agent.learning import spans
+from offnorm.agent.learning.candidates import gate
+from offnorm.agent.learning.candidates.amendments import rebaseline, retire_mode
+from offnorm.agent.learning.candidates.archive import span_of
+from offnorm.agent.learning.candidates.creep import creep_within_bound
+from offnorm.agent.learning.candidates.fitting import fit_candidate
+from offnorm.agent.learning.candidates.inputs import JobInputs, NotYet
+from offnorm.agent.learning.candidates.sample_filter import STOOD_STILL
+from offnorm.agent.learning.candidates.selection import select, without_thin_modes
+from offnorm.agent.learning.candidates.steady_state import STATE_ROWS, end_of_normal_period
+from offnorm.agent.learning.candidates.validation import confirmed_faults, hold_out
+from offnorm.agent.learning.details import Check
+from offnorm.agent.learning.job import Candidate, Cause, Job, NoCandidate, Outcome, Purpose
+from offnorm.agent.learning.records import RecordReader
+from offnorm.agent.times import EARLIEST, format_time
 from offnorm.models.errors import ModelError
 from offnorm.models.file import dumps
 from offnorm.models.model import Model
@@ -31,16 +31,18 @@ _FITTING_BATCHES = 2
 Made = tuple[Model, Candidate]
 
 
-def work(job: Job) -> tuple[Outcome, bytes]:
+def work(job: Job, records: RecordReader) -> tuple[Outcome, bytes]:
     """The outcome, and the candidate's file if there is one."""
-    inputs = JobInputs(job)
+    inputs = JobInputs(job, records)
     try:
         model, candidate = _MAKERS[job.order.purpose](inputs)
     except NotYet as refusal:
         return refusal.outcome, b""
     except ModelError as error:
         final = job.order.purpose in (Purpose.REBASELINE, Purpose.RETIRE_MODE, Purpose.TEACH)
-        return NoCandidate(why=str(error), more=None if final else job.to_collect // 2), b""
+        return NoCandidate(
+            cause=Cause.CANNOT_BE_DONE, why=str(error), more=None if final else job.to_collect // 2
+        ), b""
     details, ancestor = candidate.details, None
     if anchor := inputs.anchors.get(details.anchor):
         ancestor = {"version": details.anchor, "sha256": anchor[0].sha256}
@@ -66,10 +68,23 @@ def learn(inputs: JobInputs) -> Made:
         need = BATCHES_NEEDED if inputs.is_batch else rows_needed(len(found.filter.tags))
     if have < need and found.filter.main_reason == STOOD_STILL:
         why = f"{STOOD_STILL}, so collecting goes on"
-        raise NotYet(why, more=need - have, have=have, start_at=None if have else job.now + 1)
+        raise NotYet(
+            Cause.STOOD_STILL,
+            why,
+            more=need - have,
+            have=have,
+            start_at=None if have else job.now + 1,
+        )
     if have < need:
         why = f"too few {inputs.clean_words} so far ({have:,} of {need:,}{found.filter.shortfall})"
-        raise NotYet(why, more=need - have, have=have, note=found.filter.shortfall.lstrip("; "))
+        raise NotYet(
+            Cause.TOO_FEW_SAMPLES,
+            why,
+            left_out=found.filter.main_reason,
+            more=need - have,
+            have=have,
+            note=found.filter.shortfall.lstrip("; "),
+        )
     model, details = fit_candidate(inputs, found, course, None)
     checks = [] if job.current is None else [_known_faults(inputs, model)]
     period = " to ".join(format_time(each or 0) for each in (details.start, details.end))
@@ -112,7 +127,11 @@ def retrain(inputs: JobInputs) -> Made:
     model, details = fit_candidate(inputs, found, inputs.course.but(taught={}), inputs.inheritable)
     if {id(mode.sections) for mode in model.modes} == {id(mode.sections) for mode in current.modes}:
         more = 2 if inputs.is_batch else rows_needed(0)
-        raise NotYet(f"too few {inputs.clean_words} of any one mode to add to the model", more=more)
+        raise NotYet(
+            Cause.TOO_FEW_SAMPLES,
+            f"too few {inputs.clean_words} of any one mode to add to the model",
+            more=more,
+        )
     close, size = creep_within_bound(model, inputs.anchors, job.max_creep)
     checks = [
         gate.limits_hold(model, anchor, held_out),
@@ -135,12 +154,18 @@ def teach(inputs: JobInputs) -> Made:
     order, course = inputs.job.order, inputs.course
     assert order.since is not None and order.until is not None
     if order.until < course.since:
-        raise NotYet(f"the unit learned afresh from {format_time(course.since)}, which is later")
+        raise NotYet(
+            Cause.NOTHING_TO_DO,
+            f"the unit learned afresh from {format_time(course.since)}, which is later",
+        )
     period = order.since, end_of_normal_period(inputs)
     found = select(inputs, course.learned, course, taught=period)
     taught = [rows for rows in found.accepted if spans.overlap([span_of(rows)], [period])]
     if not taught:
-        raise NotYet(f"no usable samples are stored for that period{found.filter.shortfall}")
+        raise NotYet(
+            Cause.CANNOT_BE_DONE,
+            f"no usable samples are stored for that period{found.filter.shortfall}",
+        )
     model, details = fit_candidate(inputs, found, course, inputs.inheritable)
     rows = sum(map(len, taught))
     new_modes = {mode.id for mode in model.modes} - {mode.id for mode in inputs.in_force.modes}
@@ -168,7 +193,7 @@ def rebuild(inputs: JobInputs) -> Made:
     """What the model in force has learned, less what has since been marked bad."""
     course, inheritable = inputs.course, inputs.inheritable
     if not spans.overlap(course.learned, inputs.bad):
-        raise NotYet("the model in force has not learned that period")
+        raise NotYet(Cause.NOTHING_TO_DO, "the model in force has not learned that period")
     try:
         model, details = fit_candidate(
             inputs, select(inputs, course.learned, course), course, inheritable
@@ -182,7 +207,9 @@ def rebuild(inputs: JobInputs) -> Made:
                 " collecting more. If the plant's present state is normal and in alarm,"
                 " use `offnorm relearn`"
             )
-            raise NotYet(why, more=inputs.job.to_collect - found.stored) from None
+            raise NotYet(
+                Cause.TOO_FEW_SAMPLES, why, more=inputs.job.to_collect - found.stored
+            ) from None
         model, details = fit_candidate(inputs, found, course, inheritable)
         details = details.but(provisional=True)
     if any(spans.overlap(each.course.learned, inputs.bad) for each, _ in inputs.anchors.values()):

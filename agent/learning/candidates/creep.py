@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from offnorm.agent.training.details import Check, Details
+from offnorm.agent.learning.details import Check, Details, Question
 from offnorm.models.limits import effective_rows
 from offnorm.models.mode import Mode
 from offnorm.models.model import Model
@@ -31,12 +31,12 @@ def creep_within_bound(
     size, tag, number = max(moves, default=(0.0, "no tag", min(anchors)))
     if _has_unapproved_mode(candidate, [anchor for _, anchor in anchors.values()]):
         message = f"the plant has settled in a state that version {min(anchors)} does not know"
-        return Check(name="creep", passed=False, message=message), size
+        return Check(name=Question.CREEP, passed=False, message=message), size
     message = (
         f"{tag} has crept {size:.3f} standard deviations from version {number},"
         f" and {bound:g} is allowed"
     )
-    return Check(name="creep", passed=size <= bound, message=message), size
+    return Check(name=Question.CREEP, passed=size <= bound, message=message), size
 
 
 def _moves(details: Details, anchor: Model, candidate: Model) -> Iterator[tuple[float, str]]:

@@ -7,9 +7,9 @@ from statistics import geometric_mean
 
 import numpy as np
 
+from offnorm.agent.learning.candidates.archive import score
+from offnorm.agent.learning.details import Check, Question
 from offnorm.agent.pipeline.scorer import for_model, with_tags
-from offnorm.agent.training.details import Check
-from offnorm.agent.training.worker.archive import score
 from offnorm.models.mode import Mode
 from offnorm.models.model import Model
 from offnorm.models.review import injected_faults, share_caught
@@ -50,13 +50,15 @@ def limits_hold(candidate: Model, anchor: Model, held_out: Sequence[Rows]) -> Ch
     """Against the anchor and not the model in force, so that small losses cannot add up."""
     rate, before = _above_one(candidate, held_out), _above_one(anchor, held_out)
     if rate is None:
-        return Check(name="limits", passed=False, message="it could score no held-out sample")
+        return Check(
+            name=Question.LIMITS, passed=False, message="it could score no held-out sample"
+        )
     allowed = max(_usual_rate(candidate), before or 0.0)
     message = (
         f"{rate:.1%} of {sum(map(len, held_out)):,} recent held-out samples were above its limit,"
         f" and {allowed:.1%} are allowed"
     )
-    return Check(name="limits", passed=rate <= allowed, message=message)
+    return Check(name=Question.LIMITS, passed=rate <= allowed, message=message)
 
 
 def catches_faults(candidate: Model, earlier: Sequence[Model], faults: Sequence[Fault]) -> Check:
@@ -70,9 +72,9 @@ def catches_faults(candidate: Model, earlier: Sequence[Model], faults: Sequence[
                 f"it catches {now:.0%} of the confirmed fault {fault.name!r},"
                 f" where {before:.0%} was caught before"
             )
-            return Check(name="confirmed faults", passed=False, message=message)
+            return Check(name=Question.CONFIRMED_FAULTS, passed=False, message=message)
     message = f"it catches all {len(faults)} confirmed" if faults else "no fault has been confirmed"
-    return Check(name="confirmed faults", passed=True, message=message)
+    return Check(name=Question.CONFIRMED_FAULTS, passed=True, message=message)
 
 
 def catches_test_faults(candidate: Model, anchor: Model, clean: Rows) -> Check:
@@ -86,7 +88,9 @@ def catches_test_faults(candidate: Model, anchor: Model, clean: Rows) -> Check:
 
     now, before = (share_caught(model, faults(model)) for model in (candidate, anchor))
     message = f"it catches {now:.0%} of the test faults, and the approved model {before:.0%}"
-    return Check(name="test faults", passed=now >= before - _TEST_FAULT_LOSS, message=message)
+    return Check(
+        name=Question.TEST_FAULTS, passed=now >= before - _TEST_FAULT_LOSS, message=message
+    )
 
 
 def keeps_sensitivity(
@@ -95,7 +99,7 @@ def keeps_sensitivity(
     """The smallest bias that is caught must not grow, be it from fewer rows or from worse ones."""
     if set(current.tags) - set(candidate.tags):
         message = "with a tag removed, only the test faults can compare it fairly"
-        return Check(name="sensitivity", passed=True, message=message)
+        return Check(name=Question.SENSITIVITY, passed=True, message=message)
     # Limits that do not hold have to be widened, and a new tag has only a short history.
     too_tight = (_above_one(anchor, held_out) or 0.0) > _usual_rate(anchor)
     allowance = _WIDENING if too_tight or set(candidate.tags) - set(current.tags) else 1.0
@@ -103,7 +107,7 @@ def keeps_sensitivity(
     rows, due = sum(new.rows for new, _ in pairs), sum(old.rows for _, old in pairs)
     if rows < (due := min(due, AMPLE_ROWS)) and allowance == 1:
         message = f"it has {rows:,} samples to go on, and needs {due:,} to equal the approved model"
-        return Check(name="sensitivity", passed=False, message=message)
+        return Check(name=Question.SENSITIVITY, passed=False, message=message)
     worst = 0.0, "no tag was watched before"
     for model, name, bound in (
         (anchor, "the approved model", _BIAS_OVER_ANCHOR),
@@ -115,7 +119,7 @@ def keeps_sensitivity(
                 f" and {most * allowance:.3g} is allowed"
             )
             worst = max(worst, (ratio / (most * allowance), message))
-    return Check(name="sensitivity", passed=worst[0] <= 1, message=worst[1])
+    return Check(name=Question.SENSITIVITY, passed=worst[0] <= 1, message=worst[1])
 
 
 def _shared_modes(candidate: Model, earlier: Model) -> list[tuple[Mode, Mode]]:
@@ -148,7 +152,9 @@ def not_blinded(candidate: Model, current: Model) -> Check:
     advice = (
         "" if ratio <= _BIAS_WHEN_TAUGHT else "; mark only a period in which the plant had settled"
     )
-    return Check(name="sensitivity", passed=ratio <= _BIAS_WHEN_TAUGHT, message=message + advice)
+    return Check(
+        name=Question.SENSITIVITY, passed=ratio <= _BIAS_WHEN_TAUGHT, message=message + advice
+    )
 
 
 def _typical(ratios: Iterable[float]) -> float:
@@ -160,4 +166,4 @@ def accepts(candidate: Model, marked: Sequence[Rows]) -> Check:
     alarm = np.concatenate([score(candidate, rows).alarm[len(rows) // 2 :] for rows in marked])
     share = float(alarm.mean())
     message = f"it would be in alarm for {share:.0%} of the period marked normal"
-    return Check(name="marked normal", passed=share <= _STILL_ALARMING, message=message)
+    return Check(name=Question.MARKED_NORMAL, passed=share <= _STILL_ALARMING, message=message)

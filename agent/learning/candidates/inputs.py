@@ -6,14 +6,13 @@ from functools import cached_property, partial
 from typing import Any
 
 from offnorm.agent.errors import OperationError
+from offnorm.agent.learning import spans
+from offnorm.agent.learning.candidates.archive import Archive
+from offnorm.agent.learning.details import Course, Details, Retirement
+from offnorm.agent.learning.job import Cause, Job, NoCandidate, are_alike
+from offnorm.agent.learning.records import RecordReader
+from offnorm.agent.learning.spans import Span
 from offnorm.agent.pipeline.records import Layout
-from offnorm.agent.store import queries
-from offnorm.agent.store.database import Database
-from offnorm.agent.training import spans
-from offnorm.agent.training.details import Course, Details, Retirement
-from offnorm.agent.training.job import Job, NoCandidate, are_alike
-from offnorm.agent.training.spans import Span
-from offnorm.agent.training.worker.archive import Archive
 from offnorm.models.amend import forget, shifted
 from offnorm.models.file import loads
 from offnorm.models.model import Model
@@ -22,8 +21,8 @@ from offnorm.models.model import Model
 class NotYet(Exception):
     """There will be no candidate this time."""
 
-    def __init__(self, why: str, **facts: Any) -> None:
-        self.outcome = NoCandidate(why=why, **facts)
+    def __init__(self, cause: Cause, why: str, **facts: Any) -> None:
+        self.outcome = NoCandidate(cause=cause, why=why, **facts)
 
 
 class JobInputs:
@@ -32,14 +31,12 @@ class JobInputs:
     bad, normal: the time that people have marked so. A fault counts as bad.
     """
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: Job, records: RecordReader) -> None:
         self.job = job
         self.period = job.layout.period
         self.is_batch = "batch" in dict(job.layout.controls)
-        self._database = Database(job.data_dir)
-        with self._database.read() as connection:
-            self.marks = queries.list_marks(connection, job.layout.unit)
-            self.alarms = queries.list_alarms(connection, job.layout.unit)
+        self._records = records
+        self.marks, self.alarms = records.marks(), records.alarms()
         self.details, self.current = Details(), None
         if job.current is not None:
             if (found := self._stored(job.current)) is None:
@@ -74,12 +71,9 @@ class JobInputs:
         return forget(replace(self.in_force, modes=modes), bad)
 
     def _stored(self, number: int) -> tuple[Details, Model] | None:
-        with self._database.read() as connection:
-            version = queries.find_version(connection, number)
-            content = queries.model_file(connection, number)
-        if version is None or content is None:
+        if (found := self._records.model(number)) is None:
             return None
-        return Details.model_validate(version.details), loads(content)
+        return Details.model_validate(found[0].details), loads(found[1])
 
     def earlier(self, number: int) -> tuple[Details, Model] | None:
         """An earlier version, with the tags that have since been re-baselined brought into line."""
@@ -109,7 +103,7 @@ class JobInputs:
     ) -> Archive:
         layout = self.job.layout
         takes = takes or partial(are_alike, layout)
-        return Archive(self._database, layout, self.course, self.job.now, takes, in_service)
+        return Archive(self._records, layout, self.course, self.job.now, takes, in_service)
 
     def alarm_spans(self, course: Course) -> list[Span]:
         counted = [alarm for alarm in self.alarms if alarm.model_id >= course.void_before]

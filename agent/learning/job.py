@@ -1,13 +1,12 @@
-"""What passes between the service and its training process."""
+"""A piece of training: the order, the job that carries it out, and its outcome."""
 
 from enum import StrEnum
-from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel
 
+from offnorm.agent.learning.details import Details
 from offnorm.agent.pipeline.records import Layout
-from offnorm.agent.training.details import Details
 
 
 class Purpose(StrEnum):
@@ -60,7 +59,6 @@ class Job(BaseModel):
     """
 
     order: Order
-    data_dir: Path
     layout: Layout
     settings: dict[str, Any]
     alarm_keys: list[str]
@@ -85,14 +83,27 @@ class Candidate(BaseModel):
     normal_until: int | None = None
 
 
+class Cause(StrEnum):
+    """Why a job gave no candidate."""
+
+    TOO_FEW_SAMPLES = "too few samples"
+    STOOD_STILL = "the plant stood still"
+    STILL_GOING_ON = "what was marked is still going on"
+    NOTHING_TO_DO = "nothing to do"
+    CANNOT_BE_DONE = "it cannot be done"
+
+
 class NoCandidate(BaseModel):
-    """more:  the samples or batches after which it is worth trying again; None for never.
+    """left_out: the commonest reason for which samples were left out, if that is to blame.
+    more:     the samples or batches after which it is worth trying again; None for never.
     have:     how many usable ones there are.
     note:     what to show beside that count, if not `why`.
     start_at: the plant stood still up to here, so collecting begins again.
     """
 
+    cause: Cause
     why: str
+    left_out: str | None = None
     more: int | None = None
     have: int | None = None
     note: str | None = None

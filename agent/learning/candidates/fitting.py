@@ -4,15 +4,15 @@ from dataclasses import asdict, replace
 
 import numpy as np
 
-from offnorm.agent.tables.columns import CONTROL_COLUMNS
-from offnorm.agent.training import spans
-from offnorm.agent.training.details import ITSELF, Course, Details
-from offnorm.agent.training.spans import Span
-from offnorm.agent.training.worker.archive import times_of
-from offnorm.agent.training.worker.inputs import JobInputs
-from offnorm.agent.training.worker.selection import Selection
+from offnorm.agent.learning import spans
+from offnorm.agent.learning.candidates.archive import times_of
+from offnorm.agent.learning.candidates.inputs import JobInputs
+from offnorm.agent.learning.candidates.selection import Selection
+from offnorm.agent.learning.details import ITSELF, Course, Details
+from offnorm.agent.learning.spans import Span
 from offnorm.models.examples import NO_TIME
 from offnorm.models.model import Model
+from offnorm.models.rows import CONTROL_COLUMNS
 from offnorm.models.settings import Settings
 
 _MOST_SPANS = 100

@@ -4,12 +4,12 @@ from itertools import islice
 
 import numpy as np
 
+from offnorm.agent.learning.candidates.archive import times_of
+from offnorm.agent.learning.candidates.inputs import JobInputs, NotYet
+from offnorm.agent.learning.details import Details, Retirement, Shift
+from offnorm.agent.learning.job import Candidate, Cause
 from offnorm.agent.pipeline.scorer import for_model
 from offnorm.agent.times import format_time
-from offnorm.agent.training.details import Details, Retirement, Shift
-from offnorm.agent.training.job import Candidate
-from offnorm.agent.training.worker.archive import times_of
-from offnorm.agent.training.worker.inputs import JobInputs, NotYet
 from offnorm.models import amend
 from offnorm.models.model import Model
 from offnorm.models.rows import Rows
@@ -28,17 +28,18 @@ def rebaseline(inputs: JobInputs) -> tuple[Model, Candidate]:
     if inputs.is_batch:
         batches = islice(archive.batches([since]), _MOST_BATCHES)
         if not (ended := [each.rows for each in batches if each.whole is not False]):
-            raise NotYet("no whole batch has ended since then", more=1)
+            raise NotYet(Cause.TOO_FEW_SAMPLES, "no whole batch has ended since then", more=1)
         rows = Rows.join(ended[::-1])
     else:
         rows = archive.last(since, _MOST_ROWS)
     if order.tag not in rows.tags:
-        raise NotYet("the unit no longer has that tag")
+        raise NotYet(Cause.CANNOT_BE_DONE, "the unit no longer has that tag")
     column = rows.values[:, rows.tags.index(order.tag)]
     column[times_of(rows) < order.since] = np.nan
     if (have := int(np.isfinite(column).sum())) < _FEWEST_ROWS:
         more = 1 if inputs.is_batch else _FEWEST_ROWS - have
-        raise NotYet(f"too few good samples of it so far ({have} of {_FEWEST_ROWS})", more=more)
+        why = f"too few good samples of it so far ({have} of {_FEWEST_ROWS})"
+        raise NotYet(Cause.TOO_FEW_SAMPLES, why, more=more)
     model, size = amend.rebaseline(current, order.tag, for_model(rows, current))
     shifts = [*inputs.course.shifts, Shift(time=order.since, tag=order.tag, size=size)]
     offset = f"{abs(size):.4g} {'lower' if size < 0 else 'higher'}"

@@ -1,4 +1,7 @@
-"""One job in as a line of JSON; its outcome out as another, followed by the model's file."""
+"""The training process, which is given the data folder as its argument.
+
+One job comes in as a line of JSON. Its outcome goes out as another, followed by the model's file.
+"""
 
 import os
 import sys
@@ -27,10 +30,13 @@ def main() -> None:
     threading.Thread(target=_end_with_the_agent, daemon=True).start()
 
     # Imported only now, so that this too is done at low priority.
-    from offnorm.agent.training.job import Job
-    from offnorm.agent.training.worker.candidates import work
+    from offnorm.agent.learning.candidates.making import work
+    from offnorm.agent.learning.job import Job
+    from offnorm.agent.store.database import Database
+    from offnorm.agent.training.stored import StoredRecords
 
-    outcome, content = work(Job.model_validate_json(line))
+    job = Job.model_validate_json(line)
+    outcome, content = work(job, StoredRecords(Database(Path(sys.argv[1])), job.layout.unit))
     with answer:
         answer.writelines([outcome.model_dump_json().encode(), b"\n", content])
 

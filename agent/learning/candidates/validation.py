@@ -4,12 +4,13 @@ from itertools import islice
 
 import numpy as np
 
+from offnorm.agent.learning import spans
+from offnorm.agent.learning.candidates.archive import span_of, times_of
+from offnorm.agent.learning.candidates.gate import Fault
+from offnorm.agent.learning.candidates.inputs import JobInputs, NotYet
+from offnorm.agent.learning.candidates.selection import Selection
+from offnorm.agent.learning.job import Cause
 from offnorm.agent.pipeline.records import Layout
-from offnorm.agent.training import spans
-from offnorm.agent.training.worker.archive import span_of, times_of
-from offnorm.agent.training.worker.gate import Fault
-from offnorm.agent.training.worker.inputs import JobInputs, NotYet
-from offnorm.agent.training.worker.selection import Selection
 from offnorm.models.rows import Rows
 
 # Samples and batches: the fewest held out on a schedule, and when a person asks.
@@ -39,7 +40,7 @@ def hold_out(inputs: JobInputs, found: Selection) -> tuple[list[Rows], list[Rows
         more = max(more, max(fewest // 2, 1) - count_after(job.tried))
     if more > 0:
         why = f"too few new {inputs.clean_words} ({more:,} more are needed{found.filter.shortfall})"
-        raise NotYet(why, more=more)
+        raise NotYet(Cause.TOO_FEW_SAMPLES, why, left_out=found.filter.main_reason, more=more)
     held = max(fewest, unseen // 4)
     if inputs.is_batch:
         return list(pieces[:-held]), list(pieces[-held:])

@@ -1,0 +1,1 @@
+"""Makes a candidate and puts it through the gate. The service leaves this to another process."""

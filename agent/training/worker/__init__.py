@@ -1,1 +1,0 @@
-"""The training process. Nothing in the service imports this."""
