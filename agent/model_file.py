@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+from offnorm.agent.drafts import replacing
 from offnorm.agent.errors import InputError
 from offnorm.models.errors import ModelError
 from offnorm.models.file import MAX_BYTES, dumps, loads
@@ -39,14 +40,5 @@ def check_writable(path: Path) -> None:
 
 
 def write_model(path: Path, model: Model) -> None:
-    """A reader sees the old file or the new one, even after a power cut."""
-    target = path.resolve()
-    draft = target.with_name(f".{target.name}.{os.getpid()}")
-    try:
-        with draft.open("wb") as file:
-            file.write(dumps(model))
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
+    with replacing(path) as file:
+        file.write(dumps(model))

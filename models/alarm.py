@@ -41,7 +41,7 @@ def judge(
                 blamed = (*blamed[:1], *blamed[1:][2 - _MOST_BLAMED :], tag)
             streak = 0 if is_open else streak + 1
             if streak >= settings.on_delay:
-                is_open, streak = True, 0
+                is_open, streak, scores.announced[row] = True, 0, True
         elif not is_open:
             # An unscored row neither adds to the on-delay nor undoes it.
             if not isnan(level):

@@ -13,7 +13,6 @@ from offnorm.models.errors import ModelError
 from offnorm.models.examples import LARGEST_VALUE, columns_of
 from offnorm.models.identify import Belief, Change, excuse, identify
 from offnorm.models.mode import Mode
-from offnorm.models.monitors.table import method
 from offnorm.models.rows import Control, Floats, Ints, Rows
 from offnorm.models.scores import Explanation, Reason, Scores
 from offnorm.models.settings import Settings
@@ -78,8 +77,7 @@ class Model:
     @cached_property
     def statistics(self) -> tuple[str, ...]:
         """The names of the columns of `Scores.statistics`, such as "mpnmf.spe"."""
-        names = [f"{m}.{name}" for m in self.monitors for name in method(m).statistics]
-        return (*names, "batch.overrun") if self.batch else tuple(names)
+        return self.settings.statistics_for(batch=self.batch)
 
     @cached_property
     def watched(self) -> Ints:

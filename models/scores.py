@@ -53,6 +53,7 @@ class Scores:
     index:      the largest statistic over its limit; NaN where not scored.
     reason:     a Reason.
     alarm:      the condition after the delays and the deadband.
+    announced:  the row raised the alarm.
     mode:       the mode's id, or -1.
     top_tag:    the place in `Model.tags` of the tag most to blame; -1 unless a monitor is above 1.
     statistics: (n, k), named by `Model.statistics`, and `limits` likewise.
@@ -63,6 +64,7 @@ class Scores:
     index: Floats
     reason: Ints
     alarm: Flags
+    announced: Flags
     mode: Ints
     top_tag: Ints
     statistics: Floats
@@ -79,10 +81,11 @@ class Scores:
         """For rows that are yet to be scored. Few allocations, since a live block is tiny."""
         floats, ints = np.empty((rows, 2 * k + 1)), _BLANK.repeat(rows, axis=1)
         floats.fill(np.nan)
-        alarm = np.zeros(rows, np.bool_)
-        statistics, limits = floats[:, 1 : k + 1], floats[:, k + 1 :]
+        alarm, announced = np.zeros((2, rows), np.bool_)
+        index, statistics, limits = floats[:, 0], floats[:, 1 : k + 1], floats[:, k + 1 :]
+        reason, mode, top_tag, position, onset = ints
         return cls(
-            floats[:, 0], ints[0], alarm, ints[1], ints[2], statistics, limits, ints[3], ints[4]
+            index, reason, alarm, announced, mode, top_tag, statistics, limits, position, onset
         )
 
     def erase(self, at: slice, reason: Reason) -> None:

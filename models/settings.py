@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from offnorm.models.errors import ModelError
-from offnorm.models.monitors.table import MONITORS
+from offnorm.models.monitors.table import MONITORS, method
 
 _RANGES = {
     "false_rate": (1e-5, 0.2),
@@ -48,3 +48,8 @@ class Settings:
         """The monitors that a batch or a continuous unit runs."""
         defaults = ("mdngnpe" if batch else "mpnmf", "innovations")
         return tuple(dict.fromkeys(self.monitors)) or defaults
+
+    def statistics_for(self, *, batch: bool) -> tuple[str, ...]:
+        monitors = self.monitors_for(batch=batch)
+        names = [f"{monitor}.{name}" for monitor in monitors for name in method(monitor).statistics]
+        return (*names, "batch.overrun") if batch else tuple(names)

@@ -18,9 +18,10 @@ def export(
     config_file: ConfigFile, unit: UnitName, since: Since = None, until: Until = None
 ) -> None:
     """Print a unit's stored samples and scores as CSV."""
+    from offnorm.agent.pipeline.annunciator import ANNOUNCEMENTS
     from offnorm.agent.pipeline.records import Layout, Standing
     from offnorm.agent.store.blocks import list_segments, read_blocks, read_last, stored_units
-    from offnorm.agent.store.queries import list_versions
+    from offnorm.agent.store.queries import event_times, list_marks, list_versions
     from offnorm.agent.tables.export import export_blocks, marking_a_cut
     from offnorm.agent.times import EARLIEST, LATEST
 
@@ -34,6 +35,10 @@ def export(
         require_unit(unit, [*config.units, *stored_units(connection)])
         segments = [s for s in list_segments(connection, unit) if s.start <= end and s.end >= start]
         versions = list_versions(connection, unit)
+        announced, marks = (
+            event_times(connection, unit, ANNOUNCEMENTS),
+            list_marks(connection, unit),
+        )
         before = read_last(connection, segments[0], 1, start - 1) if segments else []
     layouts: list[Layout] = [segment.layout for segment in segments]
     if not layouts and unit in config.units:
@@ -42,4 +47,4 @@ def export(
     blocks = (block for segment in segments for block in read_blocks(database, segment, start, end))
     by_id = {version.id: version for version in versions if version.standing in used}
     with results() as out:
-        export_blocks(out, layouts, by_id, marking_a_cut(blocks, before))
+        export_blocks(out, layouts, by_id, marking_a_cut(blocks, before), announced, marks)

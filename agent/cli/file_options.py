@@ -15,7 +15,6 @@ from offnorm.agent.errors import InputError
 from offnorm.agent.tables.dialect import DateOrder, Decimal, Dialect
 
 if TYPE_CHECKING:
-    from offnorm.agent.config.unit import UnitConfig
     from offnorm.agent.tables.feed import Reading
     from offnorm.models.rows import Control
 
@@ -28,6 +27,11 @@ Resample = Annotated[
 
 def option(metavar: str, text: str, **bounds: Any) -> Any:
     return typer.Option(metavar=metavar, help=text, show_default=False, **bounds)
+
+
+Events = Annotated[
+    Path | None, option("FILE", "The known faults, with the columns start, end and name.")
+]
 
 
 def dialect_options(
@@ -73,20 +77,16 @@ def _reading(
         "running": running_column,
     }
     controls = {role: column for role, column in named.items() if column is not None}
-    return Reading(dialect, controls, _unit(config, unit), idle=idle_batch)
-
-
-def _unit(config: Path | None, name: str | None) -> "UnitConfig | None":
     if config is None:
-        if name is not None:
+        if unit is not None:
             raise InputError("--unit needs --config")
-        return None
-    units = read_config(config).units
-    if name is None and len(units) != 1:
-        raise InputError(f"{config} has units {', '.join(units)}; choose one with --unit")
-    name = name or next(iter(units))
-    require_unit(name, units)
-    return units[name]
+        return Reading(dialect, controls, idle=idle_batch)
+    plant = read_config(config)
+    if unit is None and len(plant.units) != 1:
+        raise InputError(f"{config} has units {', '.join(plant.units)}; choose one with --unit")
+    unit = unit or next(iter(plant.units))
+    require_unit(unit, plant.units)
+    return Reading(dialect, controls, plant.units[unit], idle=idle_batch, plant=plant)
 
 
 def reads_files(command: Callable[..., Callable[[], None] | None]) -> Callable[..., None]:
@@ -99,7 +99,8 @@ def reads_files(command: Callable[..., Callable[[], None] | None]) -> Callable[.
     def run(reading: "Reading", **given: Any) -> None:
         progress = Progress()
         try:
-            report = command(replace(reading, note=progress.note, progress=progress.show), **given)
+            reading = replace(reading, note=progress.note, progress=progress.show)
+            report = command(reading=reading, **given)
         finally:
             progress.clear()
         if report:

@@ -13,6 +13,7 @@ from typer.core import TyperGroup
 
 from offnorm.agent.cli import (
     alarms,
+    backtest,
     backup,
     browse,
     check,
@@ -60,7 +61,13 @@ COMMANDS: dict[str, list[Callable[..., None] | typer.Typer]] = {
         teach.retire_mode,
         teach.cancel,
     ],
-    "Work on files": [train.train, score.score, evaluate.evaluate, report.report],
+    "Work on files": [
+        backtest.backtest,
+        train.train,
+        score.score,
+        evaluate.evaluate,
+        report.report,
+    ],
 }
 
 

@@ -4,10 +4,12 @@ import math
 import os
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import BinaryIO
 
+from offnorm.agent.errors import InputError
 from offnorm.agent.text import printable
 
 
@@ -22,6 +24,16 @@ def results() -> Iterator[BinaryIO]:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
+def check_output(path: Path, suffixes: Sequence[str], inputs: Sequence[Path]) -> None:
+    """Before the work. A mistyped name must not cost anyone their data."""
+    if path.suffix.lower() not in suffixes:
+        raise InputError(f"{path}: the name must end in {suffixes[0]}")
+    if not path.resolve().parent.is_dir() or (path.exists() and not path.is_file()):
+        raise InputError(f"{path}: not a file in a folder that exists")
+    if path.resolve() in [each.resolve() for each in inputs]:
+        raise InputError(f"{path}: it is read, and would be overwritten; choose another name")
+
+
 class Progress:
     """Silent on short work. One changing line on a terminal, and a line now and then in a log."""
 
@@ -29,6 +41,7 @@ class Progress:
         self._terminal = sys.stderr.isatty()
         self._due = time.monotonic() + (1 if self._terminal else 3)
         self._showing = False
+        self._said: set[str] = set()
 
     def show(self, what: str, share: float) -> None:
         if (now := time.monotonic()) < self._due:
@@ -40,8 +53,11 @@ class Progress:
         self._showing = self._terminal
 
     def note(self, remark: str) -> None:
-        self.clear()
-        print(printable(remark), file=sys.stderr)
+        """Each is said once, though a file may be read twice."""
+        if remark not in self._said:
+            self._said.add(remark)
+            self.clear()
+            print(printable(remark), file=sys.stderr)
 
     def clear(self) -> None:
         if self._showing:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from offnorm.agent.cli.file_options import Files, ModelFile, Resample, reads_files
+from offnorm.agent.cli.output import check_output
 from offnorm.agent.errors import InputError
 from offnorm.agent.text import printable
 
@@ -32,11 +33,7 @@ def report(
     from offnorm.agent.web.file_report import report_file
     from offnorm.agent.web.report import report_page
 
-    # A mistyped name must not cost anyone their data.
-    if out.suffix.lower() not in (".html", ".htm"):
-        raise InputError(f"{out}: the report's name must end in .html")
-    if not out.resolve().parent.is_dir() or out.is_dir():
-        raise InputError(f"{out}: not a file in a folder that exists")
+    check_output(out, (".html", ".htm"), files)
     if len(files) > _MOST_FILES:
         raise InputError(f"a report holds up to {_MOST_FILES} files; make several")
     fitted = read_model(model)

@@ -2,14 +2,13 @@
 
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from offnorm.agent.cli.file_options import Files, option, reads_files
+from offnorm.agent.cli.learning_options import Learning, learns
 from offnorm.agent.errors import InputError
 from offnorm.agent.text import printable
-from offnorm.agent.times import format_duration, format_time, parse_duration
-from offnorm.models.monitors.table import MONITORS
-from offnorm.models.settings import Settings
+from offnorm.agent.times import format_duration, format_time
 
 if TYPE_CHECKING:
     from offnorm.agent.tables.feed import Reading
@@ -20,74 +19,24 @@ _MOST_LINES = 8
 
 
 @reads_files
+@learns
 def train(
     reading: "Reading",
+    learning: Learning,
     files: Files,
     out: Annotated[Path, option("MODEL", "The model file to write.")],
-    monitor: Annotated[
-        list[str] | None, option("NAME", f"One of {', '.join(MONITORS)}. Repeatable.")
-    ] = None,
-    ignore: Annotated[
-        list[str] | None, option("COLUMN", "Leave this column out. Repeatable.")
-    ] = None,
-    context: Annotated[
-        list[str] | None, option("COLUMN", "A tag that is never blamed, such as load. Repeatable.")
-    ] = None,
-    steps: Annotated[list[str] | None, option("STEP,...", "Watch only these steps.")] = None,
-    false_rate: Annotated[
-        float | None,
-        option(
-            "SHARE",
-            f"The share of normal samples that may score above 1. Default: {Settings.false_rate}.",
-        ),
-    ] = None,
-    on_delay: Annotated[
-        int | None,
-        option("N", f"Samples above 1 that raise an alarm. Default: {Settings.on_delay}."),
-    ] = None,
-    off_delay: Annotated[
-        int | None, option("N", f"Normal samples that clear it. Default: {Settings.off_delay}.")
-    ] = None,
-    period: Annotated[
-        str | None, option("DURATION", "Sample at this period, such as 1m. Default: the files'.")
-    ] = None,
     since: Annotated[
         str | None, option("TIME", "Learn from this time on, such as 2026-03-01T06:00.")
     ] = None,
     until: Annotated[str | None, option("TIME", "Learn from rows before this time.")] = None,
-    exclude: Annotated[
-        list[str] | None, option("START/END", "Leave out this stretch of time. Repeatable.")
-    ] = None,
-    exclude_batch: Annotated[
-        list[str] | None, option("ID", "Leave out this batch. Repeatable.")
-    ] = None,
 ) -> Callable[[], None]:
     """Learn what is normal from files, and write a model."""
     from offnorm.agent.model_file import check_writable, write_model
-    from offnorm.agent.tables.history import Choice
     from offnorm.agent.tables.times.spans import Span
     from offnorm.agent.tables.training import train_on_files
 
-    named: dict[str, Any] = {
-        "monitors": tuple(monitor or ()),
-        "context": tuple(context or ()),
-        "steps": tuple(step.strip() for text in steps or () for step in text.split(",")),
-        "false_rate": false_rate,
-        "on_delay": on_delay,
-        "off_delay": off_delay,
-    }
-    given = {key: value for key, value in named.items() if value not in (None, ())}
-    unit, zone = reading.unit, reading.dialect.timezone
-    settings = Settings(**(unit.settings if unit else {}) | given)
-    if unit and (period or ignore):
-        raise InputError("with --config, the unit gives the period and the tags; change it there")
-    choice = Choice(
-        ignore or (),
-        parse_duration(period) if period else unit.period if unit else None,
-        Span.between(since, until, zone),
-        [Span.parse(text, zone) for text in exclude or ()],
-        exclude_batch or (),
-    )
+    settings = learning.settings(reading)
+    choice = learning.choice(reading, Span.between(since, until, reading.dialect.timezone))
     if out.resolve() in [file.resolve() for file in files]:
         raise InputError(f"{out}: would be overwritten; name a model file, such as unit.model")
     check_writable(out)
@@ -100,7 +49,7 @@ def _summary(model: "Model", history: "History", out: Path) -> Iterator[str]:
     from offnorm.agent.tables.names import listed
 
     summary, settings = model.summary, model.settings
-    read = sum(map(len, history.parts))
+    read = sum(map(len, (*history.parts, *history.accepted)))
     batches = f" in {summary.batches:,} batches" if model.batch else ""
     period = f", every {format_duration(model.period)}" if model.period else ", with no times"
     context = f" ({len(settings.context)} as context)" if settings.context else ""
@@ -118,7 +67,7 @@ def _summary(model: "Model", history: "History", out: Path) -> Iterator[str]:
         where = f"rows {stretch.first + 1:,} to {stretch.last + 1:,}"
         if stretch.start is not None and stretch.end is not None:
             where = f"{format_time(stretch.start)} to {format_time(stretch.end)}"
-        if len(history.paths) > 1:
+        if 1 < len(history.paths) > stretch.history:
             where += f" of {history.paths[stretch.history]}"
         yield f"Set aside   {where} ({stretch.rows:,} rows): {stretch.why}"
     if rest := longest[_MOST_LINES:]:

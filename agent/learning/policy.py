@@ -144,9 +144,11 @@ class Policy:
         if (end := waiting.details["end"]) is not None and start <= end < alarm.raised:
             self.versions.withdraw(f"it learned samples that led up to alarm {alarm.id}")
 
-    def on_schedule(self) -> None:
-        if self.versions.active is not None and self.orders.is_ready(_RETRAIN):
+    def on_schedule(self) -> bool:
+        """Returns whether it is worth retraining."""
+        if ready := self.versions.active is not None and self.orders.is_ready(_RETRAIN):
             self.order(_RETRAIN)
+        return ready
 
     def order(self, order: Order) -> None:
         self.orders.add(order)

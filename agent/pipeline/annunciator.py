@@ -10,6 +10,8 @@ from offnorm.agent.pipeline.records import Alarm, Blame, Emit, Event, Memo
 from offnorm.agent.pipeline.status import AlarmView, sentence
 from offnorm.agent.times import describe_duration, format_time
 
+ANNOUNCEMENTS = ("alarm.raised", "alarm.silenced", "alarm.worsened")
+"""The events of a sample that raises an alarm, or announces it again."""
 _SILENT = (AlarmState.SHELVED, AlarmState.OUT_OF_SERVICE)
 
 

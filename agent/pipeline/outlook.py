@@ -100,10 +100,7 @@ def _watching(
     if latest is not None and latest.quality[-1].all():
         return UnitState.NO_DATA, "no tag has a good value"
     if unit.scorer is None:
-        if (learning := unit.learning) is None:
-            return UnitState.LEARNING, "no model yet"
-        progress = f"{learning.have:,} of {learning.need:,} {learning.what} collected"
-        return UnitState.LEARNING, f"{progress}; {learning.note}" if learning.note else progress
+        return UnitState.LEARNING, unit.learning.words if unit.learning else "no model yet"
     if latest is None:
         return UnitState.NO_DATA, "waiting for the first sample"
     if latest.judgement is None:

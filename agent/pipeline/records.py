@@ -66,6 +66,10 @@ class Block:
     judgement: Judgement | None = None
     past: bool = False
 
+    def __getitem__(self, which: slice) -> "Block":
+        """Some of the samples, without their scores."""
+        return Block(self.layout, self.rows[which], self.quality[which])
+
     @property
     def times(self) -> Ints:
         assert self.rows.times is not None

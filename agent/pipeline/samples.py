@@ -39,6 +39,10 @@ class Samples:
     quality: Qualities
     changed: Mapping[Control, Flags] = field(default_factory=dict)
 
+    def __getitem__(self, which: slice | Flags) -> "Samples":
+        changed = {role: flags[which] for role, flags in self.changed.items()}
+        return Samples(self.rows[which], self.quality[which], changed)
+
 
 def running_label(label: str) -> str:
     """A running tag as "1" or "0". What plainly says neither is not known, and so is not scored."""

@@ -25,7 +25,9 @@ def with_tags(rows: Rows, tags: tuple[str, ...], without: Collection[str] = ()) 
         return rows
     place = {tag: j for j, tag in enumerate(rows.tags) if tag not in without}
     padded = np.hstack((rows.values, np.full((len(rows), 1), np.nan)))
-    return Rows(tags, padded[:, [place.get(tag, -1) for tag in tags]], rows.times, rows.controls)
+    return Rows(
+        tags, padded.take([place.get(tag, -1) for tag in tags], axis=1), rows.times, rows.controls
+    )
 
 
 def for_model(rows: Rows, model: Model, without: Collection[str] = ()) -> Rows:

@@ -82,6 +82,11 @@ class Learning(BaseModel):
     what: Literal["samples", "batches"]
     note: str = ""
 
+    @property
+    def words(self) -> str:
+        progress = f"{self.have:,} of {self.need:,} {self.what} collected"
+        return f"{progress}; {self.note}" if self.note else progress
+
 
 class UnitStatus(BaseModel):
     """The scores are those of the latest sample, and None whenever the unit is not scored."""

@@ -101,11 +101,11 @@ class Unit:
         start = 0
         if self.offer is not None:
             for row in self._quiet_rows(block):
-                self._process(_part(block, start, row))
+                self._process(block[start:row])
                 start = row
                 if self._take_offer():
                     break
-        self._process(_part(block, start, len(block.rows)) if start else block)
+        self._process(block[start:] if start else block)
 
     def _vet(self, samples: Samples) -> Block:
         """Apply what the configuration and the operators know that the server does not."""
@@ -214,7 +214,3 @@ class Unit:
                 message = f"collected but not watched until a model includes them: {name_some(new)}"
                 found.append(Problem("tags_unwatched", message, new))
         return found
-
-
-def _part(block: Block, start: int, stop: int) -> Block:
-    return Block(block.layout, block.rows[start:stop], block.quality[start:stop])

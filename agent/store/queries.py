@@ -1,5 +1,6 @@
 """Reading the small tables back into records."""
 
+from collections.abc import Collection
 from typing import Any
 
 from sqlalchemy import Connection, Row, func, or_, select
@@ -59,6 +60,12 @@ def list_events(
         query = query.where(table.unit == unit)
     rows = connection.execute(query.order_by(table.id.desc()).limit(newest))
     return [Event(**row._asdict()) for row in rows][::-1]
+
+
+def event_times(connection: Connection, unit: str, kinds: Collection[str]) -> list[int]:
+    table = schema.events.c
+    of_kind = table.unit == unit, table.kind.in_(kinds), table.time.is_not(None)
+    return list(connection.scalars(select(table.time).where(*of_kind)))
 
 
 def alarm_events(connection: Connection, alarm: Alarm, newest: int) -> list[Event]:

@@ -5,12 +5,14 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from sqlalchemy import Connection, bindparam, func, insert, select
 
 from offnorm.agent.pipeline.records import Block, Segment
 from offnorm.agent.store.blocks import read_page
 from offnorm.agent.store.schema import samples, summaries
 from offnorm.agent.times import EARLIEST
+from offnorm.models.rows import Ints
 
 ROWS = 64
 _LAST_END = (
@@ -27,14 +29,20 @@ def summarised_until(connection: Connection, segment_id: int) -> int:
     return EARLIEST if end is None else int(end)
 
 
-def summarise(block: Block, rows: int = ROWS) -> Iterator[dict[str, Any]]:
-    """No summary spans a gap, a change of model or a change of mode."""
-    times, judged = block.times, block.judgement
-    breaks = np.diff(times) != block.layout.period
-    if judged is not None:
-        breaks |= np.diff(judged.mode) != 0
+def summary_starts(times: Ints, period: int, mode: NDArray[Any] | None, rows: int = ROWS) -> Ints:
+    """The first row of each summary. None spans a gap or a change of mode."""
+    breaks = np.diff(times) != period
+    if mode is not None:
+        breaks |= np.diff(mode) != 0
     edges = [0, *(np.flatnonzero(breaks) + 1).tolist(), len(times)]
-    starts = np.concatenate([np.arange(a, b, rows) for a, b in pairwise(edges)])
+    return np.concatenate([np.arange(a, b, rows) for a, b in pairwise(edges)])
+
+
+def summarise(block: Block, rows: int = ROWS) -> Iterator[dict[str, Any]]:
+    times, judged = block.times, block.judgement
+    starts = summary_starts(
+        times, block.layout.period, None if judged is None else judged.mode, rows
+    )
     stops = np.append(starts[1:], len(times))
     values = block.usable.values
     with np.errstate(over="ignore", invalid="ignore", divide="ignore"):

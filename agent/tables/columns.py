@@ -7,6 +7,9 @@ from offnorm.agent.tables.names import fold
 from offnorm.models.rows import CONTROL_COLUMNS, Control
 
 SCORE_COLUMNS = ("mode", "index", "alarm", "top_tag")
+LATER_SCORE_COLUMNS = ("announced",)
+"""These follow the statistics."""
+MARK_COLUMN = "marked_as"
 TAG_SUFFIX = " (tag)"
 
 _USUAL_NAMES: dict[Control, str] = {
@@ -24,7 +27,7 @@ def likely_role(column: str) -> Control | None:
 
 def tag_column(tag: str, controls: Collection[Control]) -> str:
     """A tag's own name, unless the time or a control column has that."""
-    taken = {"time", "batch", *(CONTROL_COLUMNS[role] for role in controls)}
+    taken = {"time", "batch", MARK_COLUMN, *(CONTROL_COLUMNS[role] for role in controls)}
     return tag + TAG_SUFFIX if tag in taken else tag
 
 
@@ -40,4 +43,5 @@ def read_export_header(names: Sequence[str]) -> tuple[dict[Control, str] | None,
     for at in range(start + size, len(names) - 1):
         if names[at + 1] == names[at] + "_limit":
             scores += [at, at + 1]
+    scores += [at for at in range(start, len(names)) if names[at] in LATER_SCORE_COLUMNS]
     return {role: name for role, name in CONTROL_COLUMNS.items() if name in between}, scores

@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 
 from offnorm.agent.errors import InputError
+from offnorm.agent.pipeline.blame import blame
+from offnorm.agent.tables.catches import Catches
 from offnorm.agent.tables.feed import Reading
 from offnorm.agent.tables.scoring import open_feed, score_feed
 from offnorm.agent.tables.table import in_file
@@ -28,6 +30,7 @@ class Tally:
     false_alarms: alarms raised on a normal row. normal_batches: those with no faulty row.
     delays:       for each fault, rows from its start to its first row in alarm, or None.
     top_tag:      the tag most often blamed on detected rows.
+    span:         the file's first and last time.
     """
 
     file: str
@@ -41,10 +44,16 @@ class Tally:
     alarmed_batches: Sequence[str]
     delays: Sequence[int | None]
     top_tag: str | None
+    span: tuple[int, int] | None
 
 
 def evaluate_file(
-    model: Model, path: Path, truth: Truth, reading: Reading, resample: bool = False
+    model: Model,
+    path: Path,
+    truth: Truth,
+    reading: Reading,
+    resample: bool = False,
+    catches: Catches | None = None,
 ) -> Tally:
     feed = open_feed(model, path, reading, resample, [truth.column] if truth.column else [])
     if feed.on_grid and (truth.fault_row or truth.skip_rows):
@@ -53,14 +62,22 @@ def evaluate_file(
             "with --fault and --since"
         )
     kept = []
-    for rows, scores, block in score_feed(model, feed):
+    for rows, scores, block in score_feed(model, feed, explain=catches is not None):
+        if catches is not None and rows.times is not None:
+            named = {
+                int(rows.times[row]): [
+                    e.tag for e in blame(model.tags, {}, rows.values, scores, row)
+                ]
+                for row in np.flatnonzero(scores.announced).tolist()
+            }
+            catches.add(rows.times, ~np.isnan(scores.index), scores.alarm, named)
         batches = rows.controls.get("batch", np.full(len(rows), None))
         labels = block.labels[feed.extra[0]] if feed.extra else batches
         copies = np.ones(len(rows), int) if block.copies is None else block.copies
-        judged = (scores.index, scores.alarm, scores.reason, scores.top_tag)
+        judged = (scores.index, scores.alarm, scores.announced, scores.reason, scores.top_tag)
         kept.append((*judged, batches, labels, copies))
     joined = map(np.concatenate, zip(*kept, strict=True))
-    index, alarm, reason, top_tag, batches, labels, copies = joined
+    index, alarm, announced, reason, top_tag, batches, labels, copies = joined
     starts = np.r_[True, batches[1:] != batches[:-1]]
     with in_file(path):
         faulty, counted = truth.mark(feed.times, starts, copies, labels if feed.extra else None)
@@ -72,7 +89,7 @@ def evaluate_file(
     faulty &= counted
     normal = counted & ~faulty & ~np.isnan(index)
     above = index > 1
-    raised = normal & _onsets(alarm, starts)
+    raised = normal & announced
     batch = np.cumsum(starts) - 1
     clean = np.setdiff1d(batch[normal], batch[faulty]) if model.batch else batch[:0]
     blamed = Counter(top_tag[faulty & above & (top_tag >= 0)].tolist())
@@ -88,6 +105,7 @@ def evaluate_file(
         batches[starts][np.intersect1d(clean, batch[raised])].tolist(),
         _delays(faulty, alarm, starts),
         model.tags[blamed.most_common(1)[0][0]] if blamed else None,
+        None if feed.times is None else (int(feed.times.min()), int(feed.times.max())),
     )
 
 

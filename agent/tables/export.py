@@ -6,9 +6,11 @@ from typing import BinaryIO
 
 import numpy as np
 
-from offnorm.agent.pipeline.records import Block, Layout, Version
+from offnorm.agent.learning import spans
+from offnorm.agent.pipeline.records import Block, Layout, Mark, Version
+from offnorm.agent.tables.columns import MARK_COLUMN
 from offnorm.agent.tables.writer import Scored, ScoreWriter
-from offnorm.models.rows import IDLE, UNKNOWN, Floats, Rows
+from offnorm.models.rows import IDLE, UNKNOWN, Flags, Floats, Rows
 
 
 def export_blocks(
@@ -16,19 +18,27 @@ def export_blocks(
     layouts: Sequence[Layout],
     versions: Mapping[int, Version],
     blocks: Iterable[Block],
+    announced: Sequence[int],
+    marks: Sequence[Mark],
 ) -> None:
-    """The columns are those of all the layouts and versions, the newest first."""
+    """The columns are those of all the layouts and versions, the newest first.
+
+    `announced` are the times at which an alarm was raised or announced again.
+    """
     tags = list(dict.fromkeys(tag for layout in layouts[::-1] for tag in layout.tags))
     newest_first = sorted(versions.values(), key=lambda version: -version.id)
     statistics = list(dict.fromkeys(name for each in newest_first for name in each.statistics))
     controls = {role for layout in layouts for role, _ in layout.controls}
-    writer = ScoreWriter(out, statistics, tags=tags, controls=controls)
+    writer = ScoreWriter(out, statistics, tags=tags, controls=controls, last=MARK_COLUMN)
+    marked = {kind: spans.marked(marks, kind) for kind in {mark.kind for mark in marks}}
     for block in blocks:
-        rows = block.usable
-        values = _spread(rows.values, rows.tags, tags)
+        rows, words = block.usable, np.full(len(block.rows), "", object)
+        for kind, during in marked.items():
+            words[spans.covers(during, block.times)] = kind
         writer.write(
-            Rows(tuple(tags), values, rows.times, rows.controls),
-            _scored(block, versions, statistics),
+            Rows(tuple(tags), _spread(rows.values, rows.tags, tags), rows.times, rows.controls),
+            score_columns(block, versions, statistics, np.isin(block.times, announced)),
+            last=words,
         )
 
 
@@ -46,13 +56,13 @@ def marking_a_cut(blocks: Iterable[Block], before: Sequence[Block]) -> Iterator[
         ran = IDLE
 
 
-def _scored(block: Block, versions: Mapping[int, Version], statistics: Sequence[str]) -> Scored:
+def score_columns(
+    block: Block, versions: Mapping[int, Version], statistics: Sequence[str], announced: Flags
+) -> Scored:
     count, judged = len(block.rows), block.judgement
     none, blank = np.full(count, -1), np.full((count, len(statistics)), np.nan)
     if judged is None:
-        return Scored(
-            none, np.full(count, np.nan), np.zeros(count, np.bool_), none, (), blank, blank
-        )
+        return Scored(none, np.full(count, np.nan), none > 0, none, (), blank, blank, announced)
     version = versions[judged.model_id]
     return Scored(
         judged.mode,
@@ -62,6 +72,7 @@ def _scored(block: Block, versions: Mapping[int, Version], statistics: Sequence[
         version.tags,
         _spread(judged.statistics, version.statistics, statistics),
         _spread(judged.limits, version.statistics, statistics),
+        announced,
     )
 
 

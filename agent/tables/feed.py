@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from offnorm.agent.config.plant import Config
 from offnorm.agent.config.unit import UnitConfig
 from offnorm.agent.errors import InputError
 from offnorm.agent.tables.columns import TAG_SUFFIX
@@ -26,6 +27,7 @@ class Reading:
     controls: the column of each control tag, where the user has named it.
     idle:     a batch id that means idle, besides the empty one. None: 0, if it looks so.
     unit:     gives tags their historian columns and their ranges.
+    plant:    the configuration that has that unit.
     progress: hears what is being done, and the share of it that is done.
     """
 
@@ -35,6 +37,7 @@ class Reading:
     note: Callable[[str], None] = lambda remark: None
     progress: Callable[[str, float], None] = lambda what, share: None
     idle: str | None = None
+    plant: Config | None = None
 
     def open(self, path: Path, period: int | None, known: Mapping[Control, str]) -> Table:
         """`known` control columns hold unless the user has named others."""
@@ -52,7 +55,7 @@ class Feed:
         controls: Mapping[Control, str],
         extra: Sequence[str] = (),
     ) -> None:
-        self.table, self._reading, self._tags = table, reading, tags
+        self.table, self._reading, self.tags = table, reading, tags
         with in_file(table.path):
             self.columns = table.names.need([self._column_of(tag) for tag in tags])
             found = table.names.need(list(controls.values()))
@@ -109,7 +112,7 @@ class Feed:
         spellings = {role: Spelling() for role in self.controls if self.table.exported is None}
         idle, done = self._idle_batch(), 0
         for block in blocks:
-            rows = block.rows(self._tags, self.controls)
+            rows = block.rows(self.tags, self.controls)
             for role, spelling in spellings.items():
                 spelling.unify(rows.controls[role])
             if unit := self._reading.unit:

@@ -1,22 +1,26 @@
 """Files as the history that a model learns from."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
 from offnorm.agent.errors import InputError
+from offnorm.agent.pipeline.scorer import with_tags
+from offnorm.agent.tables.columns import MARK_COLUMN
 from offnorm.agent.tables.feed import Feed, Reading
 from offnorm.agent.tables.limits import check_held
+from offnorm.agent.tables.marks import read_marks
 from offnorm.agent.tables.names import listed
-from offnorm.agent.tables.roles import choose_controls, choose_tags, drop_non_tags
+from offnorm.agent.tables.roles import choose_controls, choose_tags, measured_tags
 from offnorm.agent.tables.table import in_file
 from offnorm.agent.tables.times import grid
 from offnorm.agent.tables.times.column import Note
 from offnorm.agent.tables.times.spans import Span
 from offnorm.agent.times import format_duration
+from offnorm.models.gaussian import spans
 from offnorm.models.rows import IDLE, UNKNOWN, Control, Flags, Ints, Labels, Rows
 
 _TOO_MUCH = "training; narrow it with --since and --until, --period or --ignore"
@@ -35,23 +39,29 @@ class Choice:
 
 @dataclass(frozen=True)
 class History:
-    """parts: one for each of `paths`. columns: the control columns, as the files name them."""
+    """parts: one for each of `paths`.
+    accepted: the stretches or batches in them that a person marked normal.
+    columns:  the control columns, as the files name them.
+    """
 
     paths: Sequence[Path]
     parts: Sequence[Rows]
+    accepted: Sequence[Rows]
     period: int | None
     columns: Mapping[Control, str]
 
 
-def read_history(paths: Sequence[Path], reading: Reading, choice: Choice) -> History:
+def open_history(
+    paths: Sequence[Path], reading: Reading, choice: Choice
+) -> Iterator[tuple[Feed, int | None]]:
+    """Each file with the tags and control columns of the first, and the period so far."""
     first = reading.open(paths[0], choice.period, {})
     with in_file(first.path):
         controls = choose_controls(first, reading, choice.ignore)
         tags = (
             list(reading.unit.tags) if reading.unit else choose_tags(first, controls, choice.ignore)
         )
-    period, parts, held, met = choice.period, dict[Path, Rows](), 0, set[str]()
-    named, stretches = set[Path](), dict[Path, tuple[float, float]]()
+    period, named = choice.period, set[Path]()
     for at, path in enumerate(paths):
         if path.resolve() in named:
             raise InputError(f"{path}: named twice; limits must come from rows not yet seen")
@@ -63,7 +73,22 @@ def read_history(paths: Sequence[Path], reading: Reading, choice: Choice) -> His
             if at and (feed.times is None) != (first.times is None):
                 raise InputError(f"only one of it and {first.path} has times; both must, or none")
             period = _period(feed, period, choice, first.path)
-            rows = _take(feed, choice, held, met)
+        yield feed, period
+
+
+def read_history(paths: Sequence[Path], reading: Reading, choice: Choice) -> History:
+    parts, stretches = dict[Path, Rows](), dict[Path, tuple[float, float]]()
+    normal, controls = dict[Path, list[Span]](), dict[Control, str]()
+    held, met, period = 0, set[str](), None
+    for feed, period in open_history(paths, reading, choice):
+        table, path, controls = feed.table, feed.table.path, controls or feed.controls
+        marks = [] if MARK_COLUMN in choice.ignore else read_marks(table)
+        normal[path] = [mark.span for mark in marks if mark.kind == "normal"]
+        if bad := [mark.span for mark in marks if mark.kind != "normal"]:
+            whole = ", with the batches that they touch" * ("batch" in feed.controls)
+            table.note(f"left out periods marked bad or as a fault{whole}: {len(bad):,}")
+        with in_file(path):
+            rows = _take(feed, replace(choice, excluded=[*choice.excluded, *bad]), held, met)
             start, end = _stretch(rows, period)
             for earlier in [p for p, (a, b) in stretches.items() if a <= end and start <= b]:
                 rows = _without_repeats(rows, parts[earlier], earlier, table.note)
@@ -78,10 +103,26 @@ def read_history(paths: Sequence[Path], reading: Reading, choice: Choice) -> His
     if not parts:
         raise InputError("no row lies in the chosen time; see --since, --until and --exclude")
     pa.default_memory_pool().release_unused()  # training needs the room
-    kept = list(parts.values())
     if not reading.unit:
-        kept = drop_non_tags(kept, reading, list(parts))
-    return History(list(parts), kept, period, controls)
+        path, rows = next(iter(parts.items()))
+        tags = measured_tags(rows.tags, parts.values(), reading, path)
+        parts = {path: with_tags(rows, tags) for path, rows in parts.items()}
+    accepted = []
+    for path, rows in parts.items():
+        if (vouched := _vouched(rows, normal[path])).any():
+            parts[path] = rows[~vouched]
+            accepted += [rows[start:stop] for start, stop in spans(vouched)]
+    return History(list(parts), list(parts.values()), accepted, period, controls)
+
+
+def _vouched(rows: Rows, normal: Sequence[Span]) -> Flags:
+    """A batch is learned whole, so a mark within one speaks for all of it."""
+    vouched = np.zeros(len(rows), dtype=bool)
+    for span in normal:
+        vouched |= span.holds(rows.times, len(rows))
+    if vouched.any() and (batches := rows.controls.get("batch")) is not None:
+        vouched = ~_whole_batches(batches, ~vouched) & (batches != IDLE)
+    return vouched
 
 
 def _period(feed: Feed, period: int | None, choice: Choice, first: Path) -> int | None:

@@ -1,15 +1,14 @@
 """Which of a training file's columns are control tags, which are tags, and which are neither."""
 
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from offnorm.agent.config.unit import MOST_TAGS
 from offnorm.agent.errors import InputError
-from offnorm.agent.tables.columns import TAG_SUFFIX, likely_role
+from offnorm.agent.tables.columns import MARK_COLUMN, TAG_SUFFIX, likely_role
 from offnorm.agent.tables.feed import Reading
 from offnorm.agent.tables.names import fold, listed
 from offnorm.agent.tables.table import Table
@@ -53,7 +52,8 @@ def _has_batches(table: Table, column: str) -> bool:
 def choose_tags(table: Table, controls: Mapping[Control, str], ignore: Sequence[str]) -> list[str]:
     ignored = table.names.need([n for n in ignore if table.names.find(n) or not names_time(n)])
     passed = {*ignored, *table.names.need(list(controls.values()))}
-    passed |= set((table.exported or {}).values())
+    if table.exported is not None:
+        passed |= {*table.exported.values(), MARK_COLUMN}
     tags = [name for name in table.names.all if name not in passed]
     if not tags:
         raise InputError("no column is left to learn from")
@@ -62,28 +62,29 @@ def choose_tags(table: Table, controls: Mapping[Control, str], ignore: Sequence[
     return tags if table.exported is None else [tag.removesuffix(TAG_SUFFIX) for tag in tags]
 
 
-def drop_non_tags(parts: list[Rows], reading: Reading, paths: Sequence[Path]) -> list[Rows]:
-    tags = np.array(parts[0].tags, dtype=object)
-    empty = np.all([np.isnan(part.values).all(axis=0) for part in parts], axis=0)
-    counting = np.all([list(map(_counts_rows, tags, p.values.T)) for p in parts], axis=0)
+def measured_tags(
+    tags: Sequence[str], blocks: Iterable[Rows], reading: Reading, path: Path
+) -> tuple[str, ...]:
+    """Those of the columns that hold measurements."""
+    names = np.array(tags, dtype=object)
+    empty, counting = np.ones((2, len(tags)), dtype=bool)
+    judged = False
+    for rows in blocks:
+        empty &= np.isnan(rows.values).all(axis=0)
+        if len(rows) > 1:
+            counting &= list(map(_counts_rows, tags, rows.values.T))
+            judged = True
+    counting &= judged
     if (empty | counting).all():
-        raise InputError(f"{paths[0]}: no column holds measurements; it has {listed(list(tags))}")
+        raise InputError(f"{path}: no column holds measurements; it has {listed(tags)}")
     for which, why in ((empty, "no numbers"), (counting, "row numbers or times")):
         if which.any():
-            reading.note(f"passed over columns with {why}: {listed(list(tags[which]))}")
-    keep = ~(empty | counting)
-    if keep.all():
-        return parts
-    return [
-        replace(part, tags=tuple(tags[keep]), values=part.values.compress(keep, axis=1))
-        for part in parts
-    ]
+            reading.note(f"passed over columns with {why}: {listed(list(names[which]))}")
+    return tuple(names[~(empty | counting)])
 
 
 def _counts_rows(name: str, column: Floats) -> bool:
     steps = np.diff(column)
-    if not len(steps):
-        return False
     calendar = re.fullmatch(r"year|month|day|hour|minute|second|millisecond|millitm", fold(name))
     if calendar and not (column % 1 > 0).any():
         return True

@@ -93,5 +93,6 @@ def write_scores(
                 model.tags,
                 scores.statistics[at],
                 scores.limits[at],
+                scores.announced[at] & (np.diff(at, prepend=-1) > 0),
             )
             writer.write(rows[at], scored, str(path).encode(errors="replace").decode())

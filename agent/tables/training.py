@@ -32,6 +32,7 @@ def train_on_files(
         replace(settings, context=tuple(context)),
         period=history.period,
         columns=history.columns,
+        accepted=history.accepted,
         progress=reading.progress,
     )
     return model, history

@@ -29,7 +29,9 @@ class Truth:
 
     def __post_init__(self) -> None:
         if (self.column is not None) + (self.fault_row is not None) + bool(self.faults) > 1:
-            raise InputError("give only one of --label-column, --fault-row and --fault")
+            raise InputError(
+                "give only one of --label-column, --fault-row, and --fault or --events"
+            )
 
     def mark(
         self, times: Ints | None, starts: Flags, copies: Ints, labels: Labels | None

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from offnorm.agent.tables.columns import SCORE_COLUMNS, tag_column
+from offnorm.agent.tables.columns import LATER_SCORE_COLUMNS, SCORE_COLUMNS, tag_column
 from offnorm.agent.tables.escaping import to_cell
 from offnorm.models.rows import CONTROL_COLUMNS, Control, Flags, Floats, Ints, Rows
 
@@ -31,10 +31,14 @@ class Scored:
     tags: Sequence[str]
     statistics: Floats
     limits: Floats
+    announced: Flags
 
 
 class ScoreWriter:
-    """Columns: [file], time, [tags], batch, [other controls], scores, statistics and limits."""
+    """Columns: [file], time, [tags], batch, [other controls], scores, statistics and limits.
+
+    Then the later score columns, and a `last` one of text if that is named.
+    """
 
     def __init__(
         self,
@@ -44,6 +48,7 @@ class ScoreWriter:
         tags: Sequence[str] = (),
         controls: Collection[Control] = (),
         with_file: bool = False,
+        last: str | None = None,
     ) -> None:
         self._out, self._with_file, self._with_tags = out, with_file, bool(tags)
         self._controls = [role for role in CONTROL_COLUMNS if role == "batch" or role in controls]
@@ -54,10 +59,14 @@ class ScoreWriter:
             *(CONTROL_COLUMNS[role] for role in self._controls),
             *SCORE_COLUMNS,
             *(name + suffix for name in statistics for suffix in ("", "_limit")),
+            *LATER_SCORE_COLUMNS,
+            *([last] if last else []),
         ]
         out.write((",".join(map(to_cell, names)) + "\n").encode())
 
-    def write(self, rows: Rows, scored: Scored, file: str = "") -> None:
+    def write(
+        self, rows: Rows, scored: Scored, file: str = "", last: NDArray[Any] | None = None
+    ) -> None:
         """`rows.values` has the writer's tags, in their order. An absent control is empty."""
         if not len(rows):
             return
@@ -69,11 +78,12 @@ class ScoreWriter:
             *(_labels(rows.controls[r]) if r in rows.controls else empty for r in self._controls),
             pa.array(scored.mode, mask=scored.mode < 0).cast(pa.string()),
             _numbers(scored.index),
-            pa.array(scored.alarm.astype(np.int8)).cast(pa.string()),
+            _flags(scored.alarm),
             _chosen(scored.tags, pa.array(scored.top_tag, mask=scored.top_tag < 0)),
         ]
         for statistic, limit in zip(scored.statistics.T, scored.limits.T, strict=True):
             columns += [_numbers(statistic), _numbers(limit)]
+        columns += [_flags(scored.announced), *([] if last is None else [_labels(last)])]
         lines = pc.binary_join_element_wise(*columns, ",", null_handling="replace")
         text = pc.binary_join(pa.ListArray.from_arrays([0, len(rows)], lines), "\n")
         self._out.write(text[0].as_buffer())
@@ -83,6 +93,10 @@ class ScoreWriter:
 def _numbers(values: Floats) -> pa.Array:
     """The shortest text that reads back as the same float."""
     return pa.array(values, from_pandas=True).cast(pa.string())
+
+
+def _flags(flags: Flags) -> pa.Array:
+    return pa.array(flags.astype(np.int8)).cast(pa.string())
 
 
 def _times(times: Ints) -> pa.Array:

@@ -33,6 +33,9 @@ class Trigger(BaseTrigger):  # type: ignore[misc]
             ways = [days, weekdays] if schedule.either_day else [days | weekdays]
             self._cron = OrTrigger([CronTrigger(**times, **way, timezone=zone) for way in ways])
 
+    def next_after(self, time: int) -> int:
+        return from_datetime(self.get_next_fire_time(None, to_datetime(time)))
+
     def get_next_fire_time(self, _: datetime | None, now: datetime) -> datetime:
         schedule = self._schedule
         if isinstance(schedule, int):
@@ -57,7 +60,7 @@ class Scheduler:
     def plan(self, unit: str, schedule: Cron | int, last_run: int) -> None:
         """A run that fell due since `last_run`, on the wall clock, happens at once."""
         trigger, now = Trigger(schedule, self._zone), wall_clock()
-        due = trigger.get_next_fire_time(None, to_datetime(min(last_run, now)))
+        due = to_datetime(trigger.next_after(min(last_run, now)))
         self._scheduler.add_job(
             self._run, trigger, [unit], id=unit, next_run_time=due, replace_existing=True
         )

@@ -15,15 +15,15 @@ from offnorm.agent.tables.scoring import score_feed
 from offnorm.agent.text import printable
 from offnorm.agent.web.views import LARGEST_RATIO, ScoreCells, TagTrend, band_peaks
 from offnorm.models.model import Model
-from offnorm.models.rows import IDLE, UNKNOWN, Floats, Ints, Rows
+from offnorm.models.rows import IDLE, UNKNOWN, Floats, Ints, Labels, Rows
 from offnorm.models.scores import Reason, Scores
 
-_MOST_CELLS = 2000
+MOST_CELLS = 2000
 # Fewer, since every tag is followed until it is known which were to blame.
-_MOST_TAG_CELLS = 700
+MOST_TAG_CELLS = 700
 _MOST_ALARMS = 200
 _TAGS_BLAMED = 6
-_TAGS_DRAWN = 4
+TAGS_DRAWN = 4
 # In a file without times, row n stands at n milliseconds.
 _ROW = 1000
 
@@ -56,23 +56,39 @@ class FileReport(BaseModel):
     tags: list[TagTrend]
 
 
-class _Trend:
+class Trend:
     """Cells that widen as the file goes on, since its length may not be known before its end."""
 
     def __init__(self, period: int, most: int) -> None:
         self._width, self._most = period, most
         self._parts: list[Cells] = []
+        self._batches: dict[int, str] = {}
 
-    def add(self, more: Cells) -> None:
-        cells = Cells.join([*self._parts, more]).merged(self._width)
+    def add(self, more: Cells, batches: Labels | None = None) -> None:
+        self._parts.append(more)
+        if batches is not None:
+            self._batches |= zip(more.start.tolist(), batches, strict=True)
+        if sum(map(len, self._parts)) > 2 * self._most:
+            self._merge()
+
+    def _merge(self) -> None:
+        cells = Cells.join(self._parts).merged(self._width)
         while len(cells) > self._most:
             self._width *= 2
             cells = cells.merged(self._width)
         self._parts = [cells]
+        if self._batches:
+            self._batches = {time: self._batches[time] for time in cells.start.tolist()}
 
     @property
     def cells(self) -> Cells:
+        self._merge()
         return self._parts[0]
+
+    @property
+    def batches(self) -> list[str | None]:
+        """The batch at the start of each cell."""
+        return [self._batches.get(time) for time in self.cells.start.tolist()]
 
 
 class _Tally:
@@ -80,9 +96,8 @@ class _Tally:
 
     def __init__(self, model: Model, period: int) -> None:
         self._model, self._period = model, period
-        self._scores = _Trend(period, _MOST_CELLS)
-        self._values, self._band = _Trend(period, _MOST_TAG_CELLS), _Trend(period, _MOST_TAG_CELLS)
-        self._batches: dict[int, str] = {}
+        self._scores = Trend(period, MOST_CELLS)
+        self._values, self._band = Trend(period, MOST_TAG_CELLS), Trend(period, MOST_TAG_CELLS)
         self._reasons = Counter[int]()
         self._blamed: Floats = np.zeros(len(model.tags))
         self._missing: Ints = np.zeros(len(model.tags), np.int64)
@@ -97,12 +112,11 @@ class _Tally:
         if times is None:
             times = (self._reasons.total() + 1 + np.arange(len(rows))) * _ROW
         peaks = score_peaks(scores.index, scores.statistics, scores.limits)
-        self._scores.add(Cells.of_samples(times, period, peaks, scores.mode))
+        self._scores.add(
+            Cells.of_samples(times, period, peaks, scores.mode), rows.controls.get("batch")
+        )
         self._values.add(Cells.of_samples(times, period, range_peaks(rows.values, rows.values)))
         self._band.add(Cells.of_samples(times, period, band_peaks(told.expected, told.spread)))
-        if "batch" in rows.controls:
-            known = self._batches | dict(zip(times.tolist(), rows.controls["batch"], strict=True))
-            self._batches = {time: known[time] for time in self._scores.cells.start.tolist()}
         self._reasons.update(scores.reason.tolist())
         self._missing += np.isnan(rows.values[scores.reason == Reason.SCORED]).sum(axis=0)
         top = scores.top_tag[scores.top_tag >= 0]
@@ -141,9 +155,8 @@ class _Tally:
 
     def report(self, name: str, *, timed: bool) -> FileReport:
         cells, tags = self._scores.cells, self._model.tags
-        batches = [self._batches.get(time) for time in cells.start.tolist()]
         values, band = self._values.cells, self._band.cells
-        drawn = np.argsort(-self._blamed, kind="stable")[:_TAGS_DRAWN].tolist()
+        drawn = np.argsort(-self._blamed, kind="stable")[:TAGS_DRAWN].tolist()
         return FileReport(
             name=name,
             timed=timed,
@@ -154,7 +167,7 @@ class _Tally:
             missing={tag: n for tag, n in zip(tags, self._missing.tolist(), strict=True) if n},
             alarm_count=self._alarm_count,
             alarms=self._alarms,
-            cells=ScoreCells.of(cells, self._model.statistics, batches),
+            cells=ScoreCells.of(cells, self._model.statistics, self._scores.batches),
             tags=[TagTrend.of(tags[j], "", j, values, band) for j in drawn if self._blamed[j]],
         )
 

@@ -1,4 +1,4 @@
-"""One HTML file that needs nothing else: a model, and files that it scored, in our own charts."""
+"""HTML files that need nothing else, in our own charts: scored files, or a back-test."""
 
 import hashlib
 import html
@@ -8,16 +8,26 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from importlib.resources import files
 
-from pydantic import BaseModel
+from pydantic import BaseModel, SerializeAsAny
 
+from offnorm.agent.pipeline.tag_health import name_some
 from offnorm.agent.text import printable
 from offnorm.agent.times import wall_clock
+from offnorm.agent.web.backtest_chart import Chart
 from offnorm.agent.web.file_report import FileReport
 from offnorm.models.model import Model
 from offnorm.models.summary import Summary
 
 # Each after those that it imports.
-_SCRIPTS = ("draw/dom", "draw/format", "draw/axes", "draw/chart", "draw/lanes", "draw/parts")
+_SCRIPTS = (
+    "draw/dom",
+    "draw/format",
+    "draw/axes",
+    "draw/chart",
+    "draw/lanes",
+    "draw/parts",
+    "draw/alarm-list",
+)
 
 
 class ModeReport(BaseModel):
@@ -52,10 +62,28 @@ def report_page(name: str, model: Model, reports: list[FileReport]) -> str:
         summary=model.summary,
         files=reports,
     )
+    return _page(f"{report.name} · offnorm report", "report", report)
+
+
+class BacktestReport(BaseModel):
+    name: str
+    version: str
+    findings: SerializeAsAny[BaseModel]
+    chart: Chart
+
+
+def backtest_page(names: Sequence[str], findings: BaseModel, chart: Chart) -> str:
+    """It holds no time of day, so the same back-test gives the same bytes."""
+    name = printable(name_some(names))
+    report = BacktestReport(name=name, version=version("offnorm"), findings=findings, chart=chart)
+    return _page(f"{name} · offnorm back-test", "backtest", report)
+
+
+def _page(title: str, script_name: str, report: BaseModel) -> str:
     # With no "<" in it, nothing in a name can end the element.
     data = report.model_dump_json().replace("<", "\\u003c")
     style = "".join(_static(f"style/{name}.css") for name in ("base", "draw", "report"))
-    modules = "".join(_static(f"{name}.js") for name in (*_SCRIPTS, "report"))
+    modules = "".join(_static(f"{name}.js") for name in (*_SCRIPTS, script_name))
     script = re.sub(r"(?m)^import .*\n", "", modules)
     policy = f"default-src 'none'; style-src {_hash(style)}; script-src {_hash(script)}"
     return f"""<!doctype html>
@@ -64,7 +92,7 @@ def report_page(name: str, model: Model, reports: list[FileReport]) -> str:
 <meta charset="utf-8">
 <meta http-equiv="Content-Security-Policy" content="{policy}">
 <meta name="viewport" content="width=device-width, initial-scale=1">
-<title>{html.escape(report.name)} · offnorm report</title>
+<title>{html.escape(title)}</title>
 <style>{style}</style>
 </head>
 <body>

@@ -41,8 +41,12 @@ def replay(tmp_path, plant, training, fault, period, **keys):
         np.testing.assert_array_equal(numbers(arrived, tag), numbers(sent, tag))
     assert not np.isnan(numbers(arrived, "index")).any()
     rescored = csv_rows(offnorm("score", model, exported))
-    for column in [name for name in rescored[0] if "." in name] + ["index", "alarm"]:
+    for column in [name for name in rescored[0] if "." in name] + ["index", "alarm", "announced"]:
         np.testing.assert_allclose(numbers(stored, column), numbers(rescored, column), rtol=1e-6)
+    offnorm("backtest", faulty, "--config", config, "--scores", tmp_path / "backtest.csv")
+    backtested = csv_rows((tmp_path / "backtest.csv").read_text())
+    for column in ("index", "alarm", "announced"):
+        np.testing.assert_allclose(numbers(backtested, column), numbers(arrived, column), rtol=1e-6)
     return sent, json.loads(offnorm("alarms", config, "--json")), config
 
 

@@ -7,8 +7,9 @@ from pathlib import Path
 import pytest
 
 from tests.support.agent import csv_rows, offnorm, running_agent, unit_table, write_config
-from tests.support.mixer import TAGS
+from tests.support.mixer import TAGS, mixer_rows
 from tests.support.outputs import free_port
+from tests.support.training import NAME, plant, training_bench
 
 VERSIONS = sorted((Path(__file__).parents[1] / "fixtures").iterdir())
 each_version = pytest.mark.parametrize("folder", VERSIONS, ids=lambda folder: folder.name)
@@ -34,6 +35,24 @@ def test_the_agent_takes_up_a_database(folder, tmp_path):
         unit = agent.unit("mixer")
         assert (unit["model"], unit["alarm_state"]) == (1, "acknowledged")
         agent.stop()
-    assert offnorm("export", config, "mixer") == (folder / "export.csv").read_text()
+    now, then = offnorm("export", config, "mixer"), (folder / "export.csv").read_text()
+    pairs = zip(now.splitlines(), then.splitlines(), strict=True)
+    assert all(line.startswith(f"{released},") for line, released in pairs)
     alarms = json.loads((folder / "alarms.json").read_text())
     assert json.loads(offnorm("alarms", config, "--json")) == alarms
+
+
+@each_version
+async def test_retraining_goes_on_where_a_database_left_off(folder, tmp_path):
+    """It has two versions and a confirmed fault, and waits to re-baseline `speed`."""
+    (tmp_path / "data").mkdir()
+    shutil.copy(folder / "retrained.db", tmp_path / "data/offnorm.db")
+    async with training_bench(plant(tmp_path, learn_for="300m")) as bench:
+        assert (bench.active.id, bench.trainer.outlook(NAME)["owed"]) == (
+            2,
+            ["re-baselining speed"],
+        )
+        await bench.feed(mixer_rows(900, seed=1, first=870, speed=(0, 900, 5.0)), retrain_every=300)
+        *_, candidate = versions = await bench.versions()
+    assert (versions[2].origin, candidate.origin) == ("rebaselined", "retrained")
+    assert "it catches all 1 confirmed" in str(candidate.details["checks"])

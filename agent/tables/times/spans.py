@@ -34,6 +34,10 @@ class Span:
             raise InputError(f"{text!r} is not START/END, such as 2026-03-01T06:00/2026-03-02")
         return cls.between(ends[0], ends[1], zone)
 
+    def overlaps(self, start: int, end: int) -> bool:
+        """Whether it shares any time with that from `start` until just before `end`."""
+        return (self.start is None or self.start < end) and (self.end is None or start < self.end)
+
     def holds(self, times: Ints | None, count: int) -> Flags:
         inside = np.ones(count, dtype=bool)
         if self == Span():

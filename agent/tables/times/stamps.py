@@ -125,7 +125,7 @@ def read_stamps(text: pa.Array) -> Stamps:
     )
 
 
-def to_times(stamps: Stamps, order: DateOrder | None) -> Ints:
+def to_times(stamps: Stamps, order: DateOrder | None, *, evenly_spaced: bool = True) -> Ints:
     """Microseconds on the file's own clock, or NO_TIME. Refuses dates that read two ways."""
     orders: list[DateOrder] = ["dmy", "ymd"] if stamps.dots else ["dmy", "mdy", "ymd"]
     if order:
@@ -141,7 +141,8 @@ def to_times(stamps: Stamps, order: DateOrder | None) -> Ints:
     rivals = [
         order
         for order in others
-        if spans[order] <= 5 * spans[first] and not np.array_equal(best[order], best[first])
+        if not (evenly_spaced and spans[order] > 5 * spans[first])
+        and not np.array_equal(best[order], best[first])
     ]
     if rivals:
         row = int((best[first] != best[rivals[0]]).argmax())

@@ -1,12 +1,13 @@
 // The page of `offnorm report`. It is joined with draw/ into one script, in which each import
 // takes one line and no two files may declare the same name.
 
+import { alarmList } from "./draw/alarm-list.js";
 import { clockAxis, rowAxis } from "./draw/axes.js";
 import { chart } from "./draw/chart.js";
 import { h, render } from "./draw/dom.js";
-import { count, duration, percent, plural, ratio, stamp, zone } from "./draw/format.js";
+import { count, duration, percent, plural, stamp, zone } from "./draw/format.js";
 import { batchLane, modeLane, ratioLane, statisticLanes, tagLane } from "./draw/lanes.js";
-import { contributions, empty, facts, modesTable, panel, sensitivityTable, table } from "./draw/parts.js";
+import { empty, facts, modesTable, panel, sensitivityTable, table } from "./draw/parts.js";
 
 const report = JSON.parse(document.querySelector("#data").textContent);
 const modeLabels = Object.fromEntries(report.modes.map(({ id, label }) => [id, label]));
@@ -39,6 +40,7 @@ function filePanel(file, view) {
   const alarms = file.alarms.map((alarm) => ({ ...alarm, open: true }));
   const nearest = (time) => file.alarms.findLast(({ onset }) => onset <= time) ?? file.alarms[0];
   const shown = file.alarms.length < file.alarm_count ? `the first ${file.alarms.length} alarms are marked` : "drag to zoom";
+  const lengthOf = file.timed ? duration : (rows) => plural(rows, "row");
   const lanes = [
     report.modes.length > 1 && modeLane(cells, modeLabels),
     batchLane(cells),
@@ -56,25 +58,12 @@ function filePanel(file, view) {
         }),
         Object.entries(file.unscored).map(([why, rows]) => h("p.hint", `${plural(rows, "row")} not scored: ${why}.`)),
         Object.entries(file.missing).map(([tag, rows]) => h("p.hint", `${plural(rows, "row")} scored without ${tag}, which had no value.`))),
-      view.alarm ? alarmList(file, view) : empty(noAlarm(file))));
+      view.alarm ? alarmList(file.alarms, view.alarm, axisOf(file), lengthOf, (alarm) => change(view, { alarm })) : empty(noAlarm(file))));
 }
 
 function noAlarm({ rows, scored }) {
   if (!scored) return "No row could be scored.";
   return scored < rows ? `No alarm in the ${count(scored)} of ${plural(rows, "row")} that were scored.` : "No alarm.";
-}
-
-function alarmList(file, view) {
-  const lasted = ({ raised, cleared }) => (cleared === null ? "to the end" : file.timed ? duration(cleared - raised) : plural(cleared - raised, "row"));
-  const rows = file.alarms.map((alarm) =>
-    h("tr.choice", { "aria-current": alarm === view.alarm && "true", onclick: () => change(view, { alarm }) },
-      h("td", alarm.id), h("td", axisOf(file).name(alarm.raised)), h("td.number", lasted(alarm)), h("td.number", ratio(alarm.peak))));
-  const { id, batch, onset, blame } = view.alarm;
-  return h("div",
-    table(["Alarm", "Raised", "#Lasted", "#Peak"], rows),
-    h("h3", `Alarm ${id}, when it was raised`),
-    h("p.hint", `${batch ? `Batch ${batch} was outside` : "Outside"} normal since ${axisOf(file).name(onset)}.`),
-    contributions(blame, { strong: true }));
 }
 
 function modelPanel() {

@@ -33,7 +33,11 @@ class Echo:
         index = rows.values[:, 0]
         reason = np.isnan(index) * Reason.TOO_FEW_TAGS
         top = np.where(index > 1, 0, -1)
-        return SimpleNamespace(index=index, alarm=index > 2, reason=reason, top_tag=top), state
+        alarm = index > 2
+        raised = np.diff(alarm.astype(int), prepend=0) > 0
+        return SimpleNamespace(
+            index=index, alarm=alarm, announced=raised, reason=reason, top_tag=top
+        ), state
 
 
 def tally(folder, index, truth, lots=None, labels=None):

@@ -260,3 +260,18 @@ def test_a_report_opens_from_one_file_and_agrees_with_the_model(page, tmp_path):
         expect(section.locator(".contributions li").first).to_contain_text("pressure")
         expect(section.locator(".trace").first).to_have_attribute("d", re.compile("^M"))
     assert asked == [out.as_uri()]
+
+
+def test_a_back_tests_report_draws_its_faults_and_models(page, tmp_path):
+    events, out = tmp_path / "events.csv", tmp_path / "out.html"
+    events.write_text("start,end,name\n2026-01-01 20:00,2026-01-01 21:00,<b>leak</b>\n")
+    data = write_csv(tmp_path / "plant.csv", mixer_rows(1500, level=(1200, 1260, 8.0)))
+    learning = "--learn-until", "2026-01-01T06:00", "--retrain", "8h"
+    offnorm("backtest", data, *learning, "--events", events, "--report", out)
+    page.goto(out.as_uri())
+    expect(region(page, "Summary")).to_contain_text("1 of 1")
+    expect(region(page, "Models").locator("tbody tr").nth(1)).to_contain_text("retrained")
+    (fault := region(page, "Known faults").locator("tbody tr")).click()
+    expect(fault).to_contain_text("<b>leak</b>")
+    expect(page.locator(".strip text").first).to_have_text("<b>leak</b>")
+    expect(page.locator(".contributions li").first).to_contain_text("level")

@@ -74,10 +74,12 @@ function alarmSpans(alarms, frame, named) {
 
 function modelChanges(cells, { x, height }) {
   const inForce = runs(cells, (i) => cells.model[i]);
-  return inForce.filter(({ key }, i) => i && key >= 0 && key !== inForce[i - 1].key).map(({ key, start }) =>
+  const changes = inForce.filter(({ key }, i) => i && key >= 0 && key !== inForce[i - 1].key);
+  const hasRoom = (i) => !i || x(changes[i].start) - x(changes[i - 1].start) > 12 * LETTER_WIDTH;
+  return changes.map(({ key, start }, i) =>
     h("g.change",
       h("line", { x1: x(start), x2: x(start), y2: height }),
-      h("text.end", { x: x(start) - 5, y: 14 }, `Model ${key} ▸`)));
+      hasRoom(i) && h("text.end", { x: x(start) - 5, y: 14 }, `Model ${key} ▸`)));
 }
 
 const yTick = (y, label) => h("text.tick.end", { x: -7, y: y + 4 }, label);
@@ -114,8 +116,7 @@ export function ratioLane({ cells, values, alarms, main, ...lane }) {
 }
 
 /** A row of named stretches, such as modes or batches. */
-function stripLane(name, cells, labelOf) {
-  const named = runs(cells, labelOf);
+function stripLane(name, named) {
   const draw = (frame) => [
     named.map((run) => stretch("strip", frame, run, run.key)),
     [yTick(frame.height / 2, name)],
@@ -124,13 +125,11 @@ function stripLane(name, cells, labelOf) {
 }
 
 export function modeLane(cells, labels) {
-  return stripLane("mode", cells, (i) => {
-    const mode = cells.mode[i];
-    return mode < 0 ? null : modeName(mode, labels);
-  });
+  return stripLane("mode", runs(cells, (i) => (cells.mode[i] < 0 ? null : modeName(cells.mode[i], labels))));
 }
 
-export const batchLane = (cells) => stripLane("batch", cells, (i) => cells.batch[i] || null);
+export const batchLane = (cells) => stripLane("batch", runs(cells, (i) => cells.batch[i] || null));
+export const faultLane = (faults) => stripLane("fault", faults.map(({ name, start, end }) => ({ key: name, start: Date.parse(start), end: Date.parse(end) })));
 export const modeName = (mode, labels) => labels?.[mode] ?? String(mode);
 
 function ribbon(ranges, x, y) {
