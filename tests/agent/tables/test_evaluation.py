@@ -35,6 +35,8 @@ class Echo:
         top = np.where(index > 1, 0, -1)
         alarm = index > 2
         raised = np.diff(alarm.astype(int), prepend=0) > 0
+        if self.batch:
+            raised[1:] |= alarm[1:] & (rows.controls["batch"][1:] != rows.controls["batch"][:-1])
         return SimpleNamespace(
             index=index, alarm=alarm, announced=raised, reason=reason, top_tag=top
         ), state
