@@ -195,6 +195,29 @@ class Rebaseline(Action):
     """When it began to read as it does now. Default: the latest sample."""
 
 
+class AcceptChanges(Action):
+    """Take the unit's changes as normal from now on."""
+
+    name = "accept"
+    tags: list[str] | None = None
+    """Refuse if other tags have changed too, so that a newer change is not accepted unseen."""
+
+
+class CallChangeFault(Action):
+    """Say that a change is a fault. It is an alarm again, until the plant comes back."""
+
+    name = "change-fault"
+    fault: Words
+    tags: list[str] = Field(default_factory=list)
+    """Default: all that have changed."""
+
+
+class AcceptUnwatched(Action):
+    """Agree that the tags which the model could not learn are not watched."""
+
+    name = "accept-unwatched"
+
+
 class Cancel(Action):
     """Take back the requests to relearn, re-baseline or retrain that are still waiting."""
 
@@ -224,6 +247,9 @@ ACTIONS: dict[str, type[Action]] = {
         RetireMode,
         Relearn,
         Rebaseline,
+        AcceptChanges,
+        CallChangeFault,
+        AcceptUnwatched,
         Cancel,
     )
 }

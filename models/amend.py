@@ -10,7 +10,8 @@ from offnorm.models.examples import columns_of
 from offnorm.models.mode import Mode
 from offnorm.models.model import Model
 from offnorm.models.needs import ACCEPTED_ROWS_NEEDED
-from offnorm.models.rows import Rows
+from offnorm.models.ranges import Range
+from offnorm.models.rows import Floats, Rows
 
 
 def rebaseline(model: Model, tag: str, recent: Rows) -> tuple[Model, float]:
@@ -59,11 +60,49 @@ def shifted(model: Model, tag: str, shift: float) -> Model:
             mode,
             trajectory=replace(mode.trajectory, centre=mode.trajectory.centre + step),
             reference=replace(mode.reference, values=mode.reference.values + step),
+            context=mode.context and replace(mode.context, datum=mode.context.datum + step),
+            ranges=_shifted(mode.ranges, step),
+            inherited=mode.inherited and _shifted(mode.inherited, step),
         )
         for mode in model.modes
     )
     profile = replace(model.profile, value=model.profile.value + step)
-    return replace(model, modes=modes, profile=profile)
+    return replace(model, modes=modes, profile=profile, kinds=model.kinds.shifted(step))
+
+
+def _shifted(ranges: tuple[Range, ...], step: Floats) -> tuple[Range, ...]:
+    return tuple(replace(each, centre=each.centre + step[each.columns]) for each in ranges)
+
+
+def approving(
+    model: Model, recent: Rows, moved: Sequence[str], widening: Sequence[float] | None
+) -> Model:
+    """The model with approved ranges that take in all that it has learned, and the recent rows.
+
+    The `moved` tags have shown that they wander. Its limits are multiplied by `widening`.
+    """
+    scores, _ = model.score(recent, model.start(), explain=True)
+    assert scores.explanation is not None
+    places, modes = [model.tags.index(tag) for tag in moved], []
+    deviations = columns_of(recent, model.tags) - scores.explanation.expected
+    for mode in model.modes:
+        if not (here := scores.mode == mode.id).any():
+            modes.append(mode)
+            continue
+        values = deviations[here] + mode.level
+        sections = [
+            replace(each, limits=each.limits * np.array(widening or 1.0)) for each in mode.sections
+        ]
+        modes.append(
+            replace(
+                mode,
+                sections=tuple(sections),
+                wandering=np.union1d(mode.wandering, places).astype(np.int64),
+                ranges=tuple(each.taking_in(values) for each in mode.ranges),
+                inherited=None,
+            )
+        )
+    return replace(model, modes=tuple(modes))
 
 
 def without_mode(model: Model, mode_id: int) -> Model:

@@ -9,20 +9,19 @@ import numpy as np
 from offnorm.models.errors import ModelError
 from offnorm.models.rows import Flags, Floats, Ints, Labels, Rows
 from offnorm.models.scores import Reason
-from offnorm.models.tracking import Run, Track, follow
+from offnorm.models.scoring.tracking import Run, Track, follow
+from offnorm.models.summary import Why
+from offnorm.models.tags.kinds import LARGEST_VALUE
 
-LARGEST_VALUE = 1e30
-"""Anything larger is an instrument's code for "no value", and counts as missing."""
-
-Aside = list[tuple[str, Ints]]
+Aside = list[tuple[Why, Ints]]
 """Why rows were set aside, with their origins."""
 
 NO_TIME = np.iinfo(np.int64).min
 
 _WHY = {
-    Reason.NOT_RUNNING: "the unit was not running",
-    Reason.CONTROL_UNKNOWN: "a control tag was unknown",
-    Reason.POSITION_UNKNOWN: "the start of the batch or step was not seen",
+    Reason.NOT_RUNNING: Why.NOT_RUNNING,
+    Reason.CONTROL_UNKNOWN: Why.CONTROL_UNKNOWN,
+    Reason.POSITION_UNKNOWN: Why.START_NOT_SEEN,
 }
 
 
@@ -35,6 +34,8 @@ class Examples:
     time:     NO_TIME if there is none.
     origin:   the row's number in all the histories joined; -1 if it came from elsewhere.
     accepted: a person declared it normal.
+    borrowed: it is another mode's, moved to the level of this one.
+    aside:    it is part of an upset, and is kept only in case that recurs.
     """
 
     values: Floats
@@ -45,6 +46,8 @@ class Examples:
     time: Ints
     origin: Ints
     accepted: Flags
+    borrowed: Flags
+    aside: Flags
     steps: tuple[str, ...]
 
     def __len__(self) -> int:
@@ -57,6 +60,10 @@ class Examples:
     @property
     def batches(self) -> int:
         return len(np.unique(self.batch[self.batch >= 0]))
+
+    @property
+    def learned(self) -> Self:
+        return self.take(~self.aside)
 
     def take(self, kept: Flags) -> Self:
         if kept.all():
@@ -129,7 +136,7 @@ def gather(
     )
     count = len(values)
     values[(values > LARGEST_VALUE) | (values < -LARGEST_VALUE)] = np.nan
-    fresh, usable, declared = np.zeros((3, count), dtype=np.bool_)
+    fresh, usable, declared, none = np.zeros((4, count), dtype=np.bool_)
     batch, step, position = np.full(count, -1), *np.zeros((2, count), dtype=np.int64)
     labels = np.full(count, None, dtype=np.object_)
     steps: dict[str, int] = {}
@@ -161,6 +168,16 @@ def gather(
     aside.append((_WHY[Reason.POSITION_UNKNOWN], np.flatnonzero(unseen)))
     usable &= ~unseen
     whole = Examples(
-        values, fresh, batch, step, position, time, np.arange(count), declared, tuple(steps)
+        values,
+        fresh,
+        batch,
+        step,
+        position,
+        time,
+        np.arange(count),
+        declared,
+        none,
+        none,
+        tuple(steps),
     )
     return whole.take(usable), labels[usable], aside

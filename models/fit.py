@@ -1,4 +1,4 @@
-"""Learns a model from history: survey the tags, sort the rows into modes, and fit each mode."""
+"""Learns a model from history: prepare the tags, sort the rows into modes, and fit each mode."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -10,20 +10,27 @@ from offnorm.models.errors import ModelError
 from offnorm.models.examples import NO_TIME, Aside, Examples, gather
 from offnorm.models.mode import Mode
 from offnorm.models.model import Model
-from offnorm.models.needs import BATCHES_NEEDED, MAX_MODES, MAX_TAGS, rows_needed
-from offnorm.models.rows import Control, Flags, Floats, Labels, Rows
+from offnorm.models.needs import BATCHES_NEEDED, MAX_TAGS, rows_needed
+from offnorm.models.rows import Control, Flags, Floats, Ints, Rows
 from offnorm.models.scaling import moments
-from offnorm.models.settings import Settings
-from offnorm.models.survey import UNWATCHED, survey
-from offnorm.models.training.kinship import accept, inherit
-from offnorm.models.training.learning import Group, Plan, learn_mode
+from offnorm.models.scoring.tracking import LONG_GAP
+from offnorm.models.settings import LEARNED_KEYS, Kind, Settings
+from offnorm.models.summary import Why
+from offnorm.models.tags.codes import wild
+from offnorm.models.tags.kinds import Kinds
+from offnorm.models.tags.recognise import recognise
+from offnorm.models.tags.survey import UNWATCHED, Trait, profile_of, traits_of
+from offnorm.models.training.gathering import gather_modes
+from offnorm.models.training.groups import Group, Plan, enough
+from offnorm.models.training.learning import learn_mode
 from offnorm.models.training.report import gap_notes, locate, summarise, tag_notes
-from offnorm.models.training.sorting import enough, sort
 from offnorm.models.training.upsets import standstills
+from offnorm.models.transitions import Exit, Transitions
 
 Progress = Callable[[str, float], None]
 
 _SHORTEST_BATCH = 8
+_MOST_EXITS = 32
 
 
 def fit(
@@ -62,29 +69,49 @@ def fit(
             " column names the batch, or sample faster"
         )
 
+    is_batch = previous.batch if previous else examples.is_batch
+    old_tags = previous.tags if previous else ()
+    places = np.array([old_tags.index(tag) if tag in old_tags else -1 for tag in tags])
+    was_watched = np.isin(places, previous.watched if previous else [])
+    before = previous.kinds.under(places) if previous else None
     known = reduce(Examples.then, [mode.reference for mode in earlier] + [examples])
-    profile, kinds = survey(examples if enough(examples) else known)
-    if previous:
-        places = np.array([previous.tags.index(t) if t in previous.tags else -1 for t in tags])
-        profile = profile.joined(previous.profile, places)
-        # What was watched stays watched, even if it stood still or only crept this time.
-        was = np.isin(places, previous.watched)
-        kinds = ["" if was[j] and kind in UNWATCHED else kind for j, kind in enumerate(kinds)]
-    plan = _plan(tags, kinds, settings, moments(known.values)[1])
+    kinds = recognise(tags, known.values, known.fresh, settings, before, was_watched, is_batch)
+    earlier = [_prepared_alike(mode, before, kinds) for mode in earlier]
+    coded = kinds.is_code(examples.values) | wild(examples.values)
+    readings = np.where(coded, np.nan, examples.values)
+    examples = replace(
+        examples, values=_prepared(replace(examples, values=readings), kinds, period)
+    )
+
+    known = reduce(Examples.then, [mode.reference for mode in earlier] + [examples])
+    traits = traits_of((examples if enough(examples) else known).values, is_batch)
+    # What was watched stays watched, even if it stood still this time.
+    traits = [
+        None if was_watched[j] and each in UNWATCHED else each for j, each in enumerate(traits)
+    ]
+    plan = _plan(tags, period, traits, kinds, settings, known)
     del known
     # An old tag that has come to be watched is watched in every mode.
-    if previous and (~was & (places >= 0))[plan.watched].any():
+    if (~was_watched & (places >= 0))[plan.watched].any():
         earlier = [replace(mode, stale=True) for mode in earlier]
-    usable = _usable(examples, plan, aside)
-    examples, labels = examples.take(usable), labels[usable]
+    usable = _usable(readings, examples, plan, aside)
+    examples, labels, profile = examples.take(usable), labels[usable], profile_of(readings[usable])
+    del readings
+    transitions = Transitions()
+    if previous:
+        profile = profile.joined(previous.profile, places)
+        moved = np.array([tags.index(tag) if tag in tags else -1 for tag in old_tags])
+        transitions = previous.transitions.moved(moved)
 
     report("finding the modes", 0.1)
-    # A fitted mode can recognise rows only under the tags that it was fitted with.
-    rivals = earlier if previous and previous.tags == tags else []
-    groups = _groups(examples, labels, plan, earlier, rivals, aside)
+    # A fitted mode can recognise rows only if it has all of its tags.
+    rivals = earlier if set(old_tags) <= set(tags) else []
+    groups, transitions, recurring = gather_modes(
+        examples, labels, plan, earlier, rivals, transitions, aside
+    )
     del examples, labels
     modes, last_id = [], previous.last_id if previous else 0
-    bursty = np.zeros(len(tags), dtype=np.bool_)
+    resting, exits = np.zeros(len(tags), dtype=np.bool_), list(transitions.exits)
     for place, group in enumerate(groups):
 
         def done(share: float, place: int = place) -> None:
@@ -95,24 +122,61 @@ def fit(
             modes.append(old)
             continue
         number = group.earlier.id if group.earlier else (last_id := last_id + 1)
-        mode, given_room = learn_mode(group, plan, number, done)
-        modes.append(mode)
-        bursty |= given_room
+        mode, rests = learn_mode(group, plan, number, done)
+        modes.append(_with_approved_ranges(mode, group, earlier))
+        resting |= rests
+        exits += [Exit(number, begins, rows) for begins, rows in group.exits]
     modes.sort(key=lambda mode: mode.id)
-    notes = tag_notes(tags, kinds, bursty) + gap_notes(given, period)
-    summary = summarise(tags, modes, plan, locate(aside, given), notes)
-    is_batch = groups[0].examples.is_batch
+    notes = tag_notes(tags, kinds, traits, np.asarray(coded.any(axis=0)), resting) + gap_notes(
+        given, period
+    )
     return Model(
         tags,
         period,
         settings,
         dict(columns or {}),
         is_batch,
+        settings.monitors_for(batch=is_batch),
+        kinds,
         tuple(modes),
+        replace(transitions, exits=tuple(exits[-_MOST_EXITS:])),
         profile,
-        summary,
+        summarise(tags, modes, plan, locate(aside, given), notes, recurring),
         last_id,
     )
+
+
+def _prepared(examples: Examples, kinds: Kinds, period: int | None) -> Floats:
+    """The values as scoring would prepare them."""
+    if not len(examples):
+        return examples.values
+    timed = period is not None and not (examples.time == NO_TIME).any()
+    slots: Ints = (
+        examples.time // (period or 1) if timed else np.cumsum(1 + 2 * LONG_GAP * examples.fresh)
+    )
+    return kinds.prepare(examples.values, slots, None)[0]
+
+
+def _prepared_alike(mode: Mode, before: Kinds | None, kinds: Kinds) -> Mode:
+    """An earlier mode's rows were prepared for the kinds that its tags had then."""
+    if before is None or before.kinds == kinds.kinds:
+        return mode
+    values = kinds.unwrapped(mode.reference.values.copy())
+    values[:, np.setxor1d(before.places(Kind.COUNTER), kinds.places(Kind.COUNTER))] = np.nan
+    return replace(mode, reference=replace(mode.reference, values=values), stale=True)
+
+
+def _with_approved_ranges(mode: Mode, group: Group, earlier: list[Mode]) -> Mode:
+    """Only a person widens them. A state that was merely found keeps those of a known one."""
+    alike = [each for each in earlier if each.label == mode.label]
+    source = group.earlier or (alike[0] if alike and not group.examples.accepted.any() else None)
+    if source is None or not source.approved:
+        return mode
+    # A tag that has come since is approved as it is first learned.
+    known = np.concatenate([each.columns for each in source.approved])
+    places = np.where(np.isin(np.arange(len(mode.scale)), known), -1, np.arange(len(mode.scale)))
+    added = filter(None, (each.moved(places) for each in mode.ranges))
+    return replace(mode, inherited=(*source.approved, *added))
 
 
 def _tags(histories: Sequence[Rows], settings: Settings) -> tuple[str, ...]:
@@ -149,8 +213,8 @@ def _earlier(
     shared = len(set(tags) & set(previous.tags))
     if (len(examples) and previous.batch != examples.is_batch) or shared <= len(tags) / 2:
         return []
-    keys = ("monitors", "false_rate", "context", "steps")
-    changed = any(getattr(previous.settings, key) != getattr(settings, key) for key in keys)
+    changed = any(getattr(previous.settings, key) != getattr(settings, key) for key in LEARNED_KEYS)
+    changed |= previous.monitors != settings.monitors_for(batch=previous.batch)
     modes = [mode.with_tags(previous.tags, tags) for mode in previous.modes]
     return [replace(mode, stale=True) for mode in modes] if changed else modes
 
@@ -169,69 +233,29 @@ def _require(examples: Examples, histories: Sequence[Rows]) -> None:
     )
 
 
-def _plan(tags: tuple[str, ...], kinds: list[str], settings: Settings, overall: Floats) -> Plan:
+def _plan(
+    tags: tuple[str, ...],
+    period: int | None,
+    traits: list[Trait | None],
+    kinds: Kinds,
+    settings: Settings,
+    known: Examples,
+) -> Plan:
     is_context = np.array([tag in settings.context for tag in tags])
-    watched = ~np.isin(kinds, UNWATCHED) & ~is_context
-    if not watched.any():
+    moves = np.array([trait not in UNWATCHED for trait in traits])
+    if not len(watched := np.flatnonzero(moves & ~is_context)):
         raise ModelError(
-            "the plant stood still: no tag to watch moved, counters aside;"
-            " train on a period in which it ran"
+            "the plant stood still: no tag to watch moved; train on a period in which it ran"
         )
-    context = is_context & ~np.isin(kinds, ("missing", "constant"))
-    return Plan(settings, np.flatnonzero(watched), np.flatnonzero(context), overall)
+    set_points = np.intersect1d(kinds.places(Kind.SET_POINT), watched)
+    context, overall = np.flatnonzero(moves & is_context), moments(known.values)[1]
+    return Plan(tags, period, settings, watched, context, set_points, kinds.turn, overall)
 
 
-def _usable(examples: Examples, plan: Plan, aside: Aside) -> Flags:
-    values = examples.values[:, plan.watched]
-    blind = np.isnan(values).mean(axis=1) > 0.5
-    still = ~blind & ~examples.accepted & (not examples.is_batch and standstills(values, blind))
-    aside.append(("most tags were missing", examples.origin[blind]))
-    aside.append(("the plant stood still", examples.origin[still]))
+def _usable(readings: Floats, examples: Examples, plan: Plan, aside: Aside) -> Flags:
+    blind = np.isnan(examples.values[:, plan.watched]).mean(axis=1) > 0.5
+    still = not examples.is_batch and standstills(readings[:, plan.watched], blind)
+    still = ~blind & ~examples.accepted & still
+    aside.append((Why.MOSTLY_MISSING, examples.origin[blind]))
+    aside.append((Why.STOOD_STILL, examples.origin[still]))
     return np.asarray(~blind & ~still)
-
-
-def _groups(
-    examples: Examples,
-    labels: Labels,
-    plan: Plan,
-    earlier: list[Mode],
-    known: list[Mode],
-    aside: Aside,
-) -> list[Group]:
-    """The rows of each mode. One that did not run has just its reference rows."""
-    groups = [
-        group for group in sort(examples, labels, plan, known, aside) if enough(group.examples)
-    ]
-    inherit(groups, earlier, plan)
-    for group in groups:
-        # A mode must not forget what it knew until it has plenty more.
-        if group.earlier and len(group.examples) < 2 * group.earlier.rows:
-            old = group.earlier.reference
-            again = np.isin(old.time, examples.time) & (old.time != NO_TIME)
-            group.examples = old.take(~again).then(group.examples)
-    ran = {group.earlier.id for group in groups if group.earlier}
-    groups += [Group(mode.label, mode.reference, mode) for mode in earlier if mode.id not in ran]
-    for start, stop in _accepted(examples, labels):
-        rows = np.zeros(len(examples), dtype=np.bool_)
-        rows[start:stop] = True
-        accept(groups, examples.take(rows), labels[start], plan)
-    groups = [group for group in groups if enough(group.examples)]
-    if not groups:
-        lost = max(aside, key=lambda entry: len(entry[1]))
-        raise ModelError(
-            f"too few normal rows to learn from, with {len(lost[1])} set aside ({lost[0]});"
-            " supply a longer history of steady running"
-        )
-    if len(groups) > MAX_MODES:
-        raise ModelError(
-            f"{len(groups)} modes are over the {MAX_MODES} of one model;"
-            " check the mode tag, or retire modes that no longer run"
-        )
-    return groups
-
-
-def _accepted(examples: Examples, labels: Labels) -> list[tuple[int, int]]:
-    """Each accepted batch, or unbroken stretch with one label."""
-    begins = np.diff(examples.batch, prepend=-2) != 0 if examples.is_batch else examples.fresh
-    starts = np.flatnonzero(begins & examples.accepted).tolist()
-    return list(zip(starts, [*starts[1:], len(examples)], strict=False))

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from offnorm.models.rows import Flags, Floats, Ints
 
@@ -29,8 +30,14 @@ def spans(flags: Flags) -> list[tuple[int, int]]:
 
 def patterns(missing: Flags) -> Iterator[tuple[Ints, Ints]]:
     """Each pattern of missing columns that occurs, with the rows that have it."""
+    if len(missing) == 1:
+        yield missing[0].nonzero()[0], np.zeros(1, np.int64)
+        return
+    holed = np.flatnonzero(missing.any(axis=1))
+    if len(holed) < len(missing):
+        yield holed[:0], np.delete(np.arange(len(missing)), holed)
     rows: dict[bytes, list[int]] = {}
-    for row, pattern in enumerate(missing):
+    for row, pattern in zip(holed.tolist(), np.packbits(missing[holed], axis=1), strict=True):
         rows.setdefault(pattern.tobytes(), []).append(row)
     for alike in rows.values():
         yield missing[alike[0]].nonzero()[0], np.array(alike)
@@ -65,3 +72,31 @@ def moving_mean(x: Floats, reach: int) -> Floats:
     row = np.arange(len(x))
     low, high = np.maximum(row - reach, 0), np.minimum(row + reach + 1, len(x))
     return np.asarray(((sums[high] - sums[low]).T / (high - low)).T)
+
+
+def lagged_mean(x: Floats, length: int, lag: int, count: int) -> Floats:
+    """For each of the last `count` rows, the mean of the `length` rows that end `lag` before it."""
+    stop = len(x) - lag
+    if count == 1:
+        return np.asarray(np.add.reduce(x[stop - length : stop], keepdims=True) / length)
+    windows = sliding_window_view(x[stop - count - length + 1 : stop], length, axis=0)
+    return np.asarray(np.add.reduce(np.moveaxis(windows, -1, 0)) / length)
+
+
+def known_mean(x: Floats) -> Floats:
+    """The mean over the first axis without its NaNs; NaN where there is no value."""
+    if not (missing := np.isnan(x)).any() and len(x):
+        return np.asarray(x.mean(axis=0))
+    count = len(x) - missing.sum(axis=0)
+    return np.asarray(np.sum(x, axis=0, where=~missing) / np.where(count, count, np.nan))
+
+
+def first_order_lag(x: Floats, poles: Floats, fresh: Flags) -> Floats:
+    """y[t] = pole * y[t - 1] + (1 - pole) * x[t] for each column, and y = x at a fresh row."""
+    decay = np.where(fresh[:, None], 0.0, poles)
+    out, step = x * (1 - decay), 1
+    # A parallel scan: each round doubles the rows that have been summed.
+    while step < len(x) and decay.max() > 1e-17:
+        out[step:] += decay[step:] * out[:-step]
+        decay[step:], step = decay[step:] * decay[:-step], 2 * step
+    return np.asarray(out)

@@ -1,60 +1,175 @@
-"""Limits from held-out rows, by kernel density estimation."""
+"""Control limits. One principle sets them all: a limit must have held on rows that came later.
+
+Each statistic is taken on held-out rows. Its limit is the wider of Student's prediction bound for
+the effective sample size, and a margin beyond the highest peak that recurred. Then the history is
+run forward, with limits from the part already seen. If that raises more events than `false_rate`
+allows, the limits widen until it does not.
+"""
+
+from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
-from offnorm.models.rows import Floats
+from offnorm.models import tuning
+from offnorm.models.rows import Floats, Ints
+from offnorm.models.settings import Settings
 
 _TAIL_POINTS = 4000
-_PLAIN_DRIFT = 10.0
-"""A residual drifts if its slow variance is this many times what chance would give."""
-_DRIFT_ROOM = 3.0
 
 
-def effective_rows(x: Floats) -> Floats:
+def effective_sample_size(x: Floats) -> Floats:
     """How many independent rows each column of x (n, k) is worth, by the method of batch means."""
     count = len(x)
-    worth = np.full(x.shape[1], float(count))
-    variance = x.var(axis=0) + 1e-300
+    size = np.full(x.shape[1], float(count))
+    variance = x.var(axis=0) + 1e-20 * x[:1].sum(axis=0) ** 2 + 1e-300
     for pieces in (8, 32):
         if (length := count // pieces) > 1:
             means = x[: length * pieces].reshape(pieces, length, -1).mean(axis=1)
-            share = np.clip(means.var(axis=0, ddof=1) / variance, 1e-9, 0.95)
+            share = np.clip(means.var(axis=0, ddof=1) / variance, 1e-9, 0.99)
             # Solved from share = 2 tau (length - tau) / length^2, which holds for slow AR(1) too.
-            worth = np.minimum(worth, pieces * (1 - share) ** 0.5 / share)
-    return np.asarray(np.maximum(worth, 1.0))
+            size = np.minimum(size, pieces * (1 - share) ** 0.5 / share)
+    return np.asarray(np.maximum(size, 1.0))
 
 
-def wander(x: Floats, swings: Floats, enough: int) -> Floats:
-    """How far each column's level may yet stray, if its history holds too few swings."""
-    return np.asarray(x.std(axis=0) * np.clip(2.5 * (enough / swings - 1), 0, 6))
+def student_bound(sample_size: Floats, rate: float) -> Floats:
+    """In standard deviations, what a new value exceeds on one side at this rate."""
+    from scipy.special import stdtrit
+
+    freedom = np.maximum(tuning.DEGREES_OF_FREEDOM * (sample_size - 1), 0.5)
+    return np.asarray(-stdtrit(freedom, rate) * np.sqrt(1 + 1 / sample_size))
 
 
-def residual_drift(x: Floats) -> Floats:
-    """How far each column of standardised rows may yet drift from what the others imply.
+def drift_multiple(sample_size: Floats) -> Floats:
+    """How far a level may yet drift, in its standard deviations so far. 0 if it is steady."""
+    further = tuning.DRIFT_SD * (tuning.STEADY_SAMPLE_SIZE / sample_size - 1)
+    return np.clip(further, 0.0, tuning.MOST_DRIFT_SD)
 
-    Fouling, weather and ageing sensors move a tag too little to show in its level, but its residual
-    then differs between the quarters of the history by more than its quick moves explain.
+
+def drift_directions(x: Floats) -> Floats:
+    """(directions, columns): one standard deviation of how the levels of x may yet drift.
+
+    A column with a small effective sample size has not shown its range. It may go much further,
+    and take along the columns that have moved with it. What is left of those is judged next.
     """
-    covariance = x.T @ x / len(x) + 1e-4 * np.eye(x.shape[1])
-    means = x[: len(x) // 32 * 32].reshape(32, -1, x.shape[1]).mean(axis=1)
-    room = np.zeros(x.shape[1])
-    first = ratio, size = _slow_residuals(means, covariance)
-    # One tag's drift shows in its partners too, so they are judged again once it has its room.
-    while ratio.max() > _PLAIN_DRIFT:
-        j = ratio.argmax()
-        room[j] = _DRIFT_ROOM * size[j]
-        ratio, size = np.minimum(first, _slow_residuals(means, covariance + np.diag(room**2)))
-        ratio[room > 0] = 0.0
-    return room
+    pieces = min(32, len(x) // 4)
+    x = x[: len(x) // pieces * pieces]
+    means = x.reshape(pieces, -1, x.shape[1]).mean(axis=1)
+    means, found = means - means.mean(axis=0), []
+    left = x[:: len(x) // 2048 + 1] - x.mean(axis=0)
+    for _ in range(min(x.shape[1], pieces // 2)):
+        size = effective_sample_size(left + 1e-6 * np.sin(np.arange(len(left)))[:, None])
+        if size[j := int(size.argmin())] >= tuning.STEADY_SAMPLE_SIZE:
+            break
+        along = means[:, j] @ means / (means[:, j] @ means[:, j] + 1e-300)
+        # A column is taken along only as far as it has been correlated with the one that drifts.
+        correlation = np.minimum(np.abs(along) * left[:, j].std() / (x.std(axis=0) + 1e-9), 1)
+        found.append(drift_multiple(size)[j] * means[:, j].std() * along * correlation)
+        means, left = means - np.outer(means[:, j], along), left - np.outer(left[:, j], along)
+    return np.reshape(found, (-1, x.shape[1]))
 
 
-def _slow_residuals(means: Floats, covariance: Floats) -> tuple[Floats, Floats]:
-    """From the means of 32 stretches: how plain each residual's slow part is, and its deviation."""
-    precision = np.linalg.inv(covariance)
-    residuals = means @ precision / precision.diagonal()
-    slow = residuals.reshape(4, 8, -1).mean(axis=1).var(axis=0, ddof=1)
-    chance = np.mean(np.diff(residuals, axis=0) ** 2, axis=0) / 2 / 8 + 1e-12
-    return slow / chance, np.sqrt(np.maximum(slow - chance, 0))
+def wander_factor(z: Floats) -> float:
+    """How much wider the limits about a fixed baseline must be in this plant. z is (n, tags).
+
+    Where relations hold but for noise, their residuals forget within a row or two. Where they
+    remember for hundreds, something slow moves them, and it has not yet shown how far it can go.
+    """
+    memory = max(plant_memory(z) / tuning.STEADY_MEMORY, 1.0)
+    return float(min(np.sqrt(memory), tuning.MOST_WANDER))
+
+
+def plant_memory(z: Floats) -> float:
+    """The autocorrelation time in rows of a typical tag and of a typical relation, averaged."""
+    z = z - z.mean(axis=0)
+    residuals = z @ np.linalg.inv(z.T @ z / len(z) + 1e-4 * np.eye(z.shape[1]))
+    sizes = [np.median(effective_sample_size(x)) for x in (z, residuals)]
+    return float(len(z) / np.sqrt(np.prod(sizes)))
+
+
+@dataclass(frozen=True)
+class Budget:
+    """What a unit's statistics may do in normal running.
+
+    blocks:     (n,) numbers the stretches or batches, rising from 0. Each is at most one event.
+    false_rate: the share of rows that may exceed one statistic's limits.
+    margin:     how far beyond a recurring peak a limit lies.
+    on_delay:   the rows for which a peak must last to be an event.
+    widening:   for what the history has not shown, such as `wander_factor`.
+    """
+
+    blocks: Ints
+    false_rate: float
+    margin: float
+    on_delay: int
+    widening: float = 1.0
+
+    @classmethod
+    def of(cls, batch: Ints | None, rows: int, settings: Settings, share: float) -> "Budget":
+        """`share` is one statistic's part of the unit's `false_rate`."""
+        from scipy.special import ndtri
+
+        margin = tuning.MARGIN if batch is None else tuning.BATCH_MARGIN
+        margin *= float(ndtri(settings.false_rate) / ndtri(Settings.false_rate))
+        length = min(tuning.BLOCK_ROWS, rows // 8)
+        blocks = np.arange(rows) * (rows // length) // rows if batch is None else batch
+        return cls(blocks, settings.false_rate * share, margin, settings.on_delay)
+
+
+def control_limits(excess: Floats, bound: Floats, budget: Budget, stride: int = 1) -> Floats:
+    """Limits (averages, tags) for one statistic, which is the largest of its averages.
+
+    excess: (n, averages, tags), how far each lay from its usual value on held-out rows. With a
+            `stride`, there is one for every so many rows.
+    bound:  (averages, tags), the least limits, from `student_bound`.
+    """
+    rows = len(budget.blocks)
+    blocks = budget.blocks[::stride][: len(excess)]
+    starts = np.flatnonzero(np.diff(blocks, prepend=-1))
+    peaks = np.maximum.reduceat(_lasting(excess, -(-budget.on_delay // stride)), starts)
+
+    def limits(seen: slice) -> Floats:
+        ordered = np.sort(peaks[seen], axis=0)
+        once = rows * len(ordered) // len(peaks) // tuning.RECURRENCE_ROWS
+        recurring = ordered[-1 - min(once, tuning.MOST_RECURRENCES, len(ordered) // 4)]
+        return np.asarray(np.maximum(bound, budget.margin * recurring))
+
+    # The first half is run backwards from the second, so that every block is tried once.
+    edges = np.linspace(0, len(peaks), tuning.FORWARD_FOLDS + 1).astype(int)
+    surprise = [
+        peaks[start:stop]
+        / limits(slice(start) if 2 * start >= len(peaks) - 1 else slice(stop, None))
+        for start, stop in pairwise(edges)
+    ]
+    by_tag = np.concatenate(surprise).max(axis=1)
+    allowed = min(
+        int(rows * budget.false_rate / tuning.ROWS_PER_EVENT + rows / tuning.RECURRENCE_ROWS),
+        len(peaks) // 4,
+    )
+    # One wild tag widens only its own limits, which its peaks have done already.
+    if by_tag.shape[1] > 2:
+        by_tag[:, np.sort(by_tag, axis=0)[-1 - allowed].argmax()] = 0.0
+    widening = np.sort(by_tag.max(axis=1))[-1 - allowed]
+    return np.asarray(
+        limits(slice(None)) * budget.widening * np.clip(widening, 1.0, tuning.MOST_WIDENING)
+    )
+
+
+def _lasting(x: Floats, rows: int) -> Floats:
+    """The least of each row and those before it, so many in all."""
+    out, done = x, 1
+    while done < rows and (step := min(done, rows - done)) < len(x):
+        out = np.concatenate([0 * out[:step], np.minimum(out[step:], out[:-step])])
+        done += step
+    return out
+
+
+def pooled_limit(statistic: Floats, budget: Budget) -> float:
+    """The control limit of a sum of squares over the tags, such as T² or SPE."""
+    usual = float(np.sqrt(np.median(statistic)))
+    bound = np.sqrt(kde_limit(statistic, budget.false_rate)) - usual
+    excess = np.maximum(np.sqrt(statistic) - usual, 0.0)[:, None, None]
+    return (usual + control_limits(excess, np.array([[max(bound, 1e-9)]]), budget).item()) ** 2
 
 
 def kde_limit(statistic: Floats, rate: float) -> float:
@@ -68,28 +183,11 @@ def kde_limit(statistic: Floats, rate: float) -> float:
 
     logs = np.log(np.maximum(statistic, 1e-3 * statistic.mean() + 1e-12))
     middle, upper = np.quantile(logs, [0.7, 0.95])
-    worth = effective_rows(np.clip(logs, middle, None)[:, None])[0]
-    width = max((upper - middle) / 1.12, 0.02) * worth**-0.25 * 1.1
+    size = effective_sample_size(np.clip(logs, middle, None)[:, None])[0]
+    width = max((upper - middle) / 1.12, 0.02) * size**-0.25 * 1.1
     tail = np.sort(logs)[-max(_TAIL_POINTS, int(5 * rate * len(logs))) :]
 
     def excess(limit: float) -> float:
         return float(ndtr((tail - limit) / width).sum() / len(logs) - rate)
 
     return float(np.exp(brentq(excess, tail[0] - 8 * width, tail[-1] + 8 * width, xtol=1e-10)))
-
-
-def joint_limits(statistics: Floats, calibrated: list[bool], false_rate: float) -> Floats:
-    """Limits for the columns of (n, k) such that any is exceeded at the false rate.
-
-    Each gets an equal share of the budget, and statistics that rise together share theirs.
-    """
-    probe = max(false_rate, 0.02)
-    high = statistics > np.quantile(statistics, 1 - probe, axis=0)
-    independent = max(high.any(axis=1).mean() / probe, 1.0)
-    rate = false_rate / independent
-    return np.array(
-        [
-            max(np.quantile(column, 1 - rate), 1.0) if done else kde_limit(column, rate)
-            for column, done in zip(statistics.T, calibrated, strict=True)
-        ]
-    )

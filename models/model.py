@@ -1,52 +1,29 @@
 """All that a unit has learned, and the one call that scores rows with it."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import groupby
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
-from offnorm.models.alarm import Condition, judge
 from offnorm.models.errors import ModelError
-from offnorm.models.examples import LARGEST_VALUE, columns_of
-from offnorm.models.identify import Belief, Change, excuse, identify
 from offnorm.models.mode import Mode
+from offnorm.models.monitors.table import method
 from offnorm.models.rows import Control, Floats, Ints, Rows
-from offnorm.models.scores import Explanation, Reason, Scores
-from offnorm.models.settings import Settings
+from offnorm.models.scores import Scores
+from offnorm.models.scoring import steps
+from offnorm.models.scoring.state import State
+from offnorm.models.scoring.tracking import Run, Track, follow
+from offnorm.models.scoring.transition import UNSEEN_CHANGE_ROWS
+from offnorm.models.settings import ALARM_KEYS, Settings, statistics_of
 from offnorm.models.summary import Summary
-from offnorm.models.survey import Profile
-from offnorm.models.tracking import Run, Track, follow
+from offnorm.models.tags.kinds import Kinds
+from offnorm.models.tags.survey import Profile
+from offnorm.models.transitions import Transitions
 
-_CELLS_AT_ONCE = 20_000
-_BLIND = (Reason.CONTROL_UNKNOWN, Reason.TOO_FEW_TAGS)
-_LINGERING = 0.8
-_MEMORY = 400
-"""Six time constants of the slowest moving average."""
-
-
-class State(NamedTuple):
-    """What scoring carries from one block to the next. It belongs to the model that made it."""
-
-    track: Track = Track()
-    condition: Condition = Condition()
-    belief: Belief = Belief()
-    change: Change = Change()
-    memory: tuple[Any, ...] | None = None
-    blame: Floats | None = None
-    """Each tag's contribution so far, while the index stays above 1."""
-    lost: int = 0
-    """The rows that have been lost since the monitors last saw one."""
-
-    @property
-    def alarm_open(self) -> bool:
-        return self.condition.open
-
-    @property
-    def alarm_pending(self) -> bool:
-        return not self.condition.open and self.condition.streak > 0
+_MEMORY = 600
+"""Nine time constants of the slowest EWMA, and more than the contrasts remember."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +31,7 @@ class Model:
     """period: in microseconds, or None if it was trained without times.
     columns: the file columns that held the control tags.
     batch:   whether the unit runs in batches.
+    monitors: those that it runs, and `kinds` how it prepares its tags for them.
     profile: how each tag behaved in training, for judging its health.
     last_id: the highest mode id ever given, so that a retired one is not used again.
     lineage: any JSON that the owner wants kept with it.
@@ -64,24 +42,28 @@ class Model:
     settings: Settings
     columns: Mapping[Control, str]
     batch: bool
+    monitors: tuple[str, ...]
+    kinds: Kinds
     modes: tuple[Mode, ...]
+    transitions: Transitions
     profile: Profile
     summary: Summary
     last_id: int
     lineage: Mapping[str, Any] = field(default_factory=dict)
 
     @cached_property
-    def monitors(self) -> tuple[str, ...]:
-        return self.settings.monitors_for(batch=self.batch)
-
-    @cached_property
     def statistics(self) -> tuple[str, ...]:
         """The names of the columns of `Scores.statistics`, such as "mpnmf.spe"."""
-        return self.settings.statistics_for(batch=self.batch)
+        return statistics_of(self.monitors, batch=self.batch)
+
+    @property
+    def monitor_statistics(self) -> tuple[str, ...]:
+        """Less a batch's overrun and a hold, which are the model's own."""
+        return self.statistics[: len(self.modes[0].sections[0].limits)]
 
     @cached_property
     def watched(self) -> Ints:
-        """The places of the tags that can raise the index: not constants, counters or context."""
+        """The places of the tags that can raise the index: not constants or context."""
         return np.unique(np.concatenate([mode.watched for mode in self.modes]))
 
     @property
@@ -91,7 +73,7 @@ class Model:
 
     def expected_by_mode(self) -> dict[int, tuple[Floats, Floats]] | None:
         """Each tag's expected value and spread. None where they follow a batch or context tags."""
-        if self.batch or self.settings.context:
+        if self.batch or any(mode.context for mode in self.modes):
             return None
         return {mode.id: mode.expect(np.empty((0, len(self.tags))), None) for mode in self.modes}
 
@@ -99,23 +81,37 @@ class Model:
         return replace(self, lineage=dict(lineage))
 
     def with_alarm(self, **changes: Any) -> Self:
-        """With another on_delay, off_delay, deadband or mode_change_samples."""
-        if learned := changes.keys() - {"on_delay", "off_delay", "deadband", "mode_change_samples"}:
+        """With other values of the settings in ALARM_KEYS."""
+        if learned := changes.keys() - ALARM_KEYS:
             raise ModelError(f"{min(learned)} cannot be changed without training again")
         return replace(self, settings=replace(self.settings, **changes))
+
+    def as_approved(self) -> Self:
+        """With the ranges that it has learned as the approved ones."""
+        if all(mode.inherited is None for mode in self.modes):
+            return self
+        return replace(self, modes=tuple(replace(mode, inherited=None) for mode in self.modes))
+
+    def for_scoring(self) -> Self:
+        """With only a sample of the rows that it learned, which take up most of its memory."""
+        return replace(self, modes=tuple(replace(m, reference=m.sample) for m in self.modes))
+
+    def at_period(self, period: int | None) -> Self:
+        """A continuous model that was trained without times takes the period of its rows."""
+        return self if self.batch or self.period else replace(self, period=period)
 
     def start(self) -> State:
         return State()
 
-    def with_open_alarm(self, state: State, blamed: Sequence[str]) -> State:
-        """The state with an alarm standing, as after a restart."""
-        places = tuple(self.tags.index(tag) for tag in blamed if tag in self.tags)
-        return state._replace(condition=Condition(open=True, blamed=places))
+    def score(self, rows: Rows, state: State, explain: bool = False) -> tuple[Scores, State]:
+        """Scores one row or many. Any split into blocks gives the same result."""
+        return steps.score(self, rows, state, explain)
 
-    def blamed(self, state: State) -> tuple[str, ...]:
-        return tuple(self.tags[j] for j in state.condition.blamed)
+    def index_of(self, rows: Rows) -> Floats:
+        """The monitors' own index from a fresh start, with no alarm judged. It is quicker."""
+        return self.score(rows, State(warming=True))[0].index
 
-    def _runs(self, rows: Rows, track: Track) -> tuple[list[Run], Track]:
+    def runs(self, rows: Rows, track: Track) -> tuple[list[Run], Track]:
         for role in self._controls:
             if role not in rows.controls:
                 raise ModelError(f"the model follows a {role} tag or column, and there is none")
@@ -125,62 +121,46 @@ class Model:
             rows = replace(rows, controls=kept)
         return follow(rows, track, period=self.period, batch=self.batch, steps=self.settings.steps)
 
-    def score(self, rows: Rows, state: State, explain: bool = False) -> tuple[Scores, State]:
-        """Scores one row or many. Any split into blocks gives the same result."""
-        values = columns_of(rows, self.tags)
-        count = len(values)
-        out = Scores.blank(count, len(self.statistics))
-        if explain:
-            out.explanation = Explanation.blank(count, len(self.tags), self.monitors)
-        if not count:
-            return out, state
-        whole = bool(np.maximum.reduce(np.abs(values), axis=None) <= LARGEST_VALUE)
-        runs, track = self._runs(rows, state.track)
-        if not whole:
-            values = np.where(np.abs(values) <= LARGEST_VALUE, values, np.nan)
-        _, condition, belief, change, memory, blame, lost = state
-        for run in runs:
-            if run.ends:
-                condition, belief, change = Condition(), Belief(), Change()
-            if run.changed:
-                leaving = -1 if run.label in self._by_label else belief.mode
-                change = Change(self.settings.mode_change_samples, leaving)
-                condition = condition if condition.open else Condition()
-            if run.fresh:
-                # A gap must not wipe out a batch's past, or the evidence for a standing alarm.
-                keep = (self.batch or condition.open) and not (run.ends or run.changed)
-                memory, lost = memory if keep else None, max(lost + run.skipped, 1)
-            if run.position >= 0:
-                out.position[run.start : run.stop] = np.arange(run.stop - run.start) + run.position
-            candidates = self._candidates(run)
-            for start, stop, reason in self._pieces(run, values, whole, bool(candidates)):
-                if reason:
-                    out.reason[start:stop] = reason
-                    lost += stop - start if reason in _BLIND else 0
-                    change = change._replace(left=max(change.left - (stop - start), 0))
-                    continue
-                before = belief.mode
-                x, positions = values[start:stop], out.position[start:stop]
-                modes, belief = self._identify(belief, candidates, x, run.step, positions, whole)
-                for mode, length in modes:
-                    at = slice(start, start := start + length)
-                    memory = memory if mode == before else None
-                    blame = None if lost or memory is None else blame
-                    memory, blame = self._score(
-                        self.modes[mode], run.step, values, whole, lost, memory, blame, at, out
-                    )
-                    if change.left:
-                        covered, change = excuse(change, out.index[at], mode)
-                        out.erase(slice(at.start, at.start + covered), Reason.CHANGING_MODE)
-                    before, lost = mode, 0
-            condition = judge(condition, out, values, run.start, run.stop, self.settings)
-        return out, State(track, condition, belief, change, memory, blame, lost)
+    def knows(self, label: str | None) -> bool:
+        return label in self._by_label
+
+    def candidates(self, run: Run) -> list[int]:
+        """The places of the modes that a run may be in."""
+        labelled = len(self._by_label) > 1
+        found = self._by_label.get(run.label if labelled else None, [])
+        if self.batch and not any(run.step in self.modes[k].trajectory.steps for k in found):
+            return []
+        return found
+
+    def misfit(
+        self, candidates: list[int], values: Floats, step: str, positions: Ints, whole: bool
+    ) -> Floats:
+        """(n, 3, candidates), from `Mode.misfit`. It is infinite for a mode that lacks the step."""
+        found = np.full((len(values), 3, len(candidates)), np.inf)
+        for column, k in enumerate(candidates):
+            mode = self.modes[k]
+            if step in mode.trajectory.steps or not self.batch:
+                places = mode.trajectory.places(step, positions) if self.batch else None
+                found[:, :, column] = mode.misfit(values, places, whole)
+        return found
 
     @cached_property
-    def _votes(self) -> Floats:
-        """The innovations judge each tag on its own, so where they run they name the culprit."""
-        votes = np.array([1.0 if name == "innovations" else 0.01 for name in self.monitors])
-        return np.asarray(votes / votes.max())
+    def quick(self) -> slice | None:
+        """The columns of the contrasts' statistics, in a model that holds alarms for them."""
+        if self.batch or "contrasts" not in self.monitors:
+            return None
+        first = self.statistics.index("contrasts.step")
+        return slice(first, first + len(method("contrasts").statistics))
+
+    @cached_property
+    def settle_rows(self) -> float:
+        return self.settings.settle_after / self.period if self.period else np.inf
+
+    @cached_property
+    def mode_change_rows(self) -> int:
+        """What a signalled change of mode may take."""
+        allowed = self.settings.mode_change_samples, self.transitions.change, UNSEEN_CHANGE_ROWS
+        return next(rows for rows in allowed if rows is not None)
 
     @cached_property
     def _controls(self) -> tuple[Control, ...]:
@@ -190,96 +170,7 @@ class Model:
 
     @cached_property
     def _by_label(self) -> dict[str | None, list[int]]:
-        """The modes that a row may be in. Without a label, that is any."""
+        """Without a label, a row may be in any mode."""
         labels = {mode.label for mode in self.modes}
         found = {k: [i for i, mode in enumerate(self.modes) if mode.label == k] for k in labels}
         return found | {None: list(range(len(self.modes)))}
-
-    def _candidates(self, run: Run) -> list[int]:
-        labelled = len(self._by_label) > 1
-        found = self._by_label.get(run.label if labelled else None, [])
-        if self.batch and not any(run.step in self.modes[k].trajectory.steps for k in found):
-            return []
-        return found
-
-    def _pieces(
-        self, run: Run, values: Floats, whole: bool, known: bool
-    ) -> Iterator[tuple[int, int, Reason]]:
-        """A run in pieces that can be scored in one go, or cannot be scored for one reason."""
-        if run.reason or not known:
-            yield run.start, run.stop, run.reason or Reason.LEARNING
-            return
-        most = max(_CELLS_AT_ONCE // len(self.tags), 100)
-        for start in range(run.start, run.stop, most):
-            stop = min(start + most, run.stop)
-            if whole:
-                yield start, stop, Reason.SCORED
-                continue
-            blind = np.isnan(values[start:stop, self.watched]).mean(axis=1) > 0.5
-            for is_blind, alike in groupby(blind.tolist()):
-                reason = Reason.TOO_FEW_TAGS if is_blind else Reason.SCORED
-                yield start, (start := start + len(list(alike))), reason
-
-    def _identify(
-        self,
-        belief: Belief,
-        candidates: list[int],
-        values: Floats,
-        step: str,
-        positions: Ints,
-        whole: bool,
-    ) -> tuple[list[tuple[int, int]], Belief]:
-        """Each mode that the rows pass through, with how many rows it lasts."""
-        if len(candidates) == 1:
-            return [(candidates[0], len(values))], Belief(candidates[0])
-        outside, cost = np.full((2, len(values), len(candidates)), np.inf)
-        for column, k in enumerate(candidates):
-            mode = self.modes[k]
-            if step in mode.trajectory.steps or not self.batch:
-                places = mode.trajectory.places(step, positions) if self.batch else None
-                outside[:, column], cost[:, column] = mode.misfit(values, places, whole)
-        modes, belief = identify(belief, candidates, outside, cost)
-        return [(mode, len(list(alike))) for mode, alike in groupby(modes)], belief
-
-    def _score(
-        self,
-        mode: Mode,
-        step: str,
-        values: Floats,
-        whole: bool,
-        lost: int,
-        memory: tuple[Any, ...] | None,
-        blame: Floats | None,
-        at: slice,
-        out: Scores,
-    ) -> tuple[tuple[Any, ...], Floats | None]:
-        """Writes the scores of the rows `at`, all in one mode; gives the new memory and blame."""
-        values = values[at]
-        places = mode.trajectory.places(step, out.position[at]) if self.batch else None
-        statistics, limits, blame_of, memory = mode.score(values, places, whole, lost, memory)
-        index = np.maximum.reduce(statistics / limits, axis=1)
-        own = slice(statistics.shape[1])
-        out.index[at], out.statistics[at, own], out.limits[at, own] = index, statistics, limits
-        out.mode[at] = mode.id
-        if self.batch:
-            overrun, allowed = mode.trajectory.overrun(step, out.position[at])
-            out.statistics[at, -1], out.limits[at, -1] = overrun, allowed
-            out.index[at] = np.maximum(index, overrun / allowed)
-        if out.explanation is None and max(index.tolist()) <= 1:
-            return memory, None
-        by_monitor = blame_of()
-        overall = np.tensordot(self._votes, by_monitor, axes=1)
-        # The tag that moved first is the likeliest cause, so blame fades only slowly.
-        for row, level in zip(overall, index.tolist(), strict=True):
-            if level > 1 and blame is not None:
-                row += _LINGERING * (blame - row) * (row > 0)
-            blame = row if level > 1 else None
-        out.top_tag[at] = np.where(index > 1, overall.argmax(axis=1), -1)
-        if (told := out.explanation) is not None:
-            # No tag is to blame for an overrun.
-            overall[(index <= 1) & (out.index[at] > 1)] = 0.0
-            told.contributions[at] = overall
-            told.expected[at], told.spread[at] = mode.expect(values, places)
-            for name, part in zip(self.monitors, by_monitor, strict=True):
-                told.by_monitor[name][at] = part
-        return memory, blame

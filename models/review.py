@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from offnorm.models.examples import Examples, columns_of
+from offnorm.models.gaussian import spans
 from offnorm.models.mode import Mode
 from offnorm.models.model import Model
 from offnorm.models.rows import Floats, Rows
@@ -16,7 +17,7 @@ _NOISIER, _CALMER = 1.8, 0.3
 _OUT_OF_SCALE = 25.0
 _INJECTED_TAGS = 16
 _INJECTED_SIZE = 2.5
-_INJECTED_ROWS = 300
+INJECTED_ROWS = 240
 
 
 def feed_mismatch(model: Model, rows: Rows) -> tuple[str, ...]:
@@ -27,7 +28,7 @@ def feed_mismatch(model: Model, rows: Rows) -> tuple[str, ...]:
         return ()
     live = columns_of(rows, model.tags)[here] - scores.explanation.expected[here]
     live /= scores.explanation.spread[here]
-    reference = mode.reference
+    reference = mode.sample
     if model.batch:
         seen = reference.take(np.isin(reference.position, scores.position[here]))
         reference = seen if len(seen) >= FEED_ROWS else reference
@@ -92,8 +93,8 @@ def creep(anchor: Model, candidate: Model) -> Creep:
     for mode in candidate.modes:
         if mode.id not in earlier:
             continue
-        centre, spread = (part[:, new] for part in _expected(mode, mode.reference))
-        rows = mode.reference.with_tags(candidate.tags, anchor.tags)
+        centre, spread = (part[:, new] for part in _expected(mode, mode.sample))
+        rows = mode.sample.with_tags(candidate.tags, anchor.tags)
         was, unit = (part[:, old] for part in _expected(earlier[mode.id], rows))
         if (both := ~np.isnan(was).all(axis=1)).any():
             moved = np.sqrt(np.mean(((centre - was) / unit)[both] ** 2, axis=0))
@@ -113,17 +114,27 @@ def creep(anchor: Model, candidate: Model) -> Creep:
 
 
 def injected_faults(sizer: Model, clean: Rows) -> Iterator[Rows]:
-    """The first of some normal rows with a bias on one tag at a time, of a size `sizer` catches."""
+    """The first of some normal rows, with a step on one tag at a time that `sizer` catches."""
     sizes = {t: s for t, s in sizer.summary.sensitivity.items() if s < np.inf and t in clean.tags}
-    clean = clean[:_INJECTED_ROWS]
+    clean = clean[:INJECTED_ROWS]
     for number, tag in enumerate(list(sizes)[:: max(len(sizes) // _INJECTED_TAGS, 1)]):
         values = clean.values.copy()
-        values[:, clean.tags.index(tag)] += (-1) ** number * _INJECTED_SIZE * sizes[tag]
+        values[len(values) // 3 :, clean.tags.index(tag)] += (
+            (-1) ** number * _INJECTED_SIZE * sizes[tag]
+        )
         yield replace(clean, values=values)
 
 
 def share_caught(model: Model, faults: Iterator[Rows]) -> float:
-    """The share of the scored rows in the faults' second halves whose index is above 1."""
-    late = [model.score(rows, model.start())[0].index[len(rows) // 2 :] for rows in faults]
-    index = np.concatenate([np.zeros(0), *late])
-    return float((index > 1).sum() / max(np.isfinite(index).sum(), 1))
+    """The share of these faults that would raise an alarm."""
+    caught = [
+        first_alarm(model.index_of(rows)[len(rows) // 3 :], model.settings.on_delay) is not None
+        for rows in faults
+    ]
+    return sum(caught) / max(len(caught), 1)
+
+
+def first_alarm(index: Floats, on_delay: int) -> int | None:
+    """The row at which an alarm would be raised."""
+    lasting = (start + on_delay - 1 for start, stop in spans(index > 1) if stop - start >= on_delay)
+    return next(lasting, None)

@@ -1,21 +1,18 @@
-"""What is expected of each tag: its level or its trajectory through a batch, and its context."""
+"""What is expected of each tag: its level, or its trajectory through a batch."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from math import ceil
 
 import numpy as np
 
 from offnorm.models.examples import Examples
-from offnorm.models.gaussian import fill, moving_mean
-from offnorm.models.rows import Flags, Floats, Ints
+from offnorm.models.gaussian import moving_mean
+from offnorm.models.rows import Floats, Ints
 
 _OVERRUN, _SPARE = 1.25, 2
 """The trajectory runs on to this multiple of the longest step seen, and then stands still."""
 _ALLOWANCE, _LEAST_ALLOWANCE = 0.4, 5
 """A step may outlast the longest by this share of it, or by so many samples if that is more."""
-_EXTRAPOLATION_ERROR = 0.03
-_FOLLOWERS = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,79 +124,3 @@ def _step(examples: Examples, mean: Floats, overall: Floats) -> tuple[Floats, Fl
         near = centre[max(place - reach, 0) : place + reach + 1]
         variance[place] = np.maximum(variance[place], ((near - centre[place]) ** 2).max(axis=0) / 9)
     return centre, np.sqrt(variance * (1 + 1 / len(lengths)))
-
-
-@dataclass(frozen=True, eq=False)
-class Context:
-    """The part of each standardised tag that the context tags explain.
-
-    columns:   the context tags, and `low` and `high` their range in training.
-    effect:    (1 + 2 * context tags, tags), the weights of 1, each context tag, and its square.
-    remainder: (tags,), the spread that is left.
-    followers: the tags that the context explains best, and `precision` that of what is left.
-    """
-
-    columns: Ints
-    low: Floats
-    high: Floats
-    effect: Floats
-    remainder: Floats
-    followers: Ints
-    precision: Floats
-
-    def explain(self, z: Floats) -> tuple[Floats, Floats]:
-        """The expected value and spread of each tag in each row. Context tags get 0 and 1."""
-        c = z[:, self.columns]
-        if (missing := np.isnan(c)).any():
-            c = self._inferred(z, missing)
-        inside = np.minimum(np.maximum(c, self.low), self.high)
-        doubt = np.abs(c - inside).dot(np.abs(self._linear)) * _EXTRAPOLATION_ERROR
-        return _terms(c, inside).dot(self.effect), np.hypot(self.remainder, doubt)
-
-    @cached_property
-    def _linear(self) -> Floats:
-        return self.effect[1 : 1 + len(self.columns)]
-
-    def _inferred(self, z: Floats, missing: Flags) -> Floats:
-        """A missing context tag is read from the tags that follow it, by Gauss-Newton steps."""
-        c, z = np.nan_to_num(z[:, self.columns]), z[:, self.followers]
-        effect = self.effect[:, self.followers]
-        linear, square = np.split(effect[1:], 2)
-        for _ in range(4):
-            inside = np.clip(c, self.low, self.high)
-            errors = fill(z - _terms(c, inside) @ effect, self.precision)
-            slopes = (linear + 2 * inside[:, :, None] * square) * missing[:, :, None]
-            pull = slopes @ self.precision
-            normal = pull @ slopes.transpose(0, 2, 1) + np.eye(c.shape[1])
-            gradient = pull @ errors[..., None] - (c * missing)[..., None]
-            c += np.linalg.solve(normal, gradient)[..., 0]
-        return c
-
-
-def _terms(c: Floats, inside: Floats) -> Floats:
-    """Beyond the range of training, a square goes on along its tangent."""
-    return np.concatenate([np.ones((len(c), 1)), c, inside * (2 * c - inside)], axis=1)
-
-
-def fit_context(z: Floats, columns: Ints) -> Context:
-    c = np.nan_to_num(z[:, columns])
-    known = ~np.isnan(z[:, columns]).any(axis=1)
-    terms, count = _terms(c, c), len(columns)
-    effect, remainder = np.zeros((terms.shape[1], z.shape[1])), np.ones(z.shape[1])
-    for j in np.setdiff1d(np.arange(z.shape[1]), columns):
-        rows = known & ~np.isnan(z[:, j])
-        if rows.sum() <= 4 * terms.shape[1]:
-            continue
-        x, y = terms[rows], z[rows, j]
-        # Squares are kept only if they clearly help: they are what goes wrong out of range.
-        for width, gain in ((1 + count, 1.0), (1 + 2 * count, 0.9)):
-            gram = x[:, :width].T @ x[:, :width] + 1e-6 * len(x) * np.eye(width)
-            weights = np.linalg.solve(gram, x[:, :width].T @ y)
-            if 0 < (left := float(np.std(y - x[:, :width] @ weights))) < gain * remainder[j]:
-                effect[:width, j], remainder[j] = weights, max(left, 1e-4)
-    followers = np.argsort(remainder, kind="stable")[:_FOLLOWERS]
-    followers = followers[~np.isin(followers, columns)]
-    errors = np.nan_to_num(z[:, followers] - terms @ effect[:, followers])[known]
-    covariance = errors.T @ errors / max(len(errors), 1) + np.diag(1e-4 * remainder[followers] ** 2)
-    precision = np.asarray(np.linalg.inv(covariance), np.float64)
-    return Context(columns, c.min(axis=0), c.max(axis=0), effect, remainder, followers, precision)

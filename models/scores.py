@@ -53,7 +53,8 @@ class Scores:
     index:      the largest statistic over its limit; NaN where not scored.
     reason:     a Reason.
     alarm:      the condition after the delays and the deadband.
-    announced:  the row raised the alarm.
+    announced:  the row raised the alarm, or announced it again.
+    changed:    the unit runs differently from what a person last approved.
     mode:       the mode's id, or -1.
     top_tag:    the place in `Model.tags` of the tag most to blame; -1 unless a monitor is above 1.
     statistics: (n, k), named by `Model.statistics`, and `limits` likewise.
@@ -65,6 +66,7 @@ class Scores:
     reason: Ints
     alarm: Flags
     announced: Flags
+    changed: Flags
     mode: Ints
     top_tag: Ints
     statistics: Floats
@@ -81,12 +83,30 @@ class Scores:
         """For rows that are yet to be scored. Few allocations, since a live block is tiny."""
         floats, ints = np.empty((rows, 2 * k + 1)), _BLANK.repeat(rows, axis=1)
         floats.fill(np.nan)
-        alarm, announced = np.zeros((2, rows), np.bool_)
+        alarm, announced, changed = np.zeros((3, rows), np.bool_)
         index, statistics, limits = floats[:, 0], floats[:, 1 : k + 1], floats[:, k + 1 :]
         reason, mode, top_tag, position, onset = ints
         return cls(
-            index, reason, alarm, announced, mode, top_tag, statistics, limits, position, onset
+            index,
+            reason,
+            alarm,
+            announced,
+            changed,
+            mode,
+            top_tag,
+            statistics,
+            limits,
+            position,
+            onset,
         )
+
+    def hold(self, row: int, tag: int, ratio: float) -> None:
+        """Counts in a tag that is still so far from where it was before the alarm."""
+        if ratio > 1 and self.explanation is not None:
+            self.explanation.contributions[row, tag] += ratio
+        if ratio > 1 >= self.index[row] or (ratio > 1 and self.top_tag[row] < 0):
+            self.top_tag[row] = tag
+        self.index[row] = max(self.index[row], ratio)
 
     def erase(self, at: slice, reason: Reason) -> None:
         """Marks rows as not scored after all."""

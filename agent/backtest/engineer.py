@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from offnorm.agent.learning import marking
+from offnorm.agent.learning import marking, requests
 from offnorm.agent.learning.policy import Policy
 from offnorm.agent.tables.faults import KnownFault
 from offnorm.agent.tables.marks import Marked
-from offnorm.agent.times import EARLIEST
+from offnorm.agent.times import EARLIEST, from_datetime
 
 WHO = "the back-test"
 
@@ -14,8 +14,8 @@ WHO = "the back-test"
 class Engineer:
     """Names each known fault once it has ended, and gives an exported file's marks likewise.
 
-    With `review_after`, it also calls normal an alarm that has stood so long outside the faults.
-    `decisions` counts those.
+    With `review_after`, it also calls normal an alarm, and accepts a change, that has stood so
+    long outside the faults. `decisions` counts those.
     """
 
     def __init__(
@@ -42,9 +42,15 @@ class Engineer:
     def _review(self, policy: Policy, after: int) -> None:
         annunciator = policy.unit.annunciator
         alarm, now = annunciator.alarm, annunciator.time
-        if alarm is None or now is None or not annunciator.standing:
+        if now is None:
             return
         clear = max((each.end for each in self._faults if each.start <= now), default=EARLIEST)
+        if alarm is None or not annunciator.standing:
+            since = min((from_datetime(each.since) for each in policy.unit.changes), default=now)
+            if now - max(since, clear, self._reviewed) >= after and policy.unit.changes:
+                self.decisions, self._reviewed = self.decisions + 1, now
+                requests.accept_changes(policy, None, WHO)
+            return
         # One that still stands after a verdict is looked at again when it has stood as long again.
         if now - max(alarm.raised, clear, self._reviewed) >= after:
             self.decisions, self._reviewed = self.decisions + 1, now

@@ -81,8 +81,10 @@ def backtest_files(
             tally.add_event(event)
         for block in (each for each in news if isinstance(each, Block)):
             tally.add_block(block, announced)
+            said = np.isin(block.times, list(announced))
+            changed = None if block.judgement is None else block.judgement.changed
             columns = score_columns(
-                block, versions, statistics, np.isin(block.times, list(announced))
+                block, versions, statistics, said, said & False if changed is None else changed
             )
             number = None if block.judgement is None else block.judgement.model_id
             if writer is not None:

@@ -16,7 +16,7 @@ from offnorm.agent.tables.faults import KnownFault, during
 from offnorm.agent.times import DAY, SECOND, to_datetime
 from offnorm.models.rows import IDLE, UNKNOWN
 from offnorm.models.scores import Reason
-from offnorm.models.tracking import LONG_GAP
+from offnorm.models.scoring.tracking import LONG_GAP
 
 _NO_MODEL, _NO_DATA = "no model yet", "the files have no rows"
 
@@ -39,6 +39,11 @@ class Skip(BaseModel):
     why: str
 
 
+class ChangeNews(BaseModel):
+    time: datetime
+    message: str
+
+
 class Health(BaseModel):
     """One kind of problem: how often it began, how long it stood in all, and its last message."""
 
@@ -52,7 +57,8 @@ class Findings(BaseModel):
     """Normal time is what was watched outside the known faults. The alarm figures are of that.
 
     not_watched_seconds: by the reason. Idle time is not among them.
-    decisions:           the verdicts "normal" that `--review-after` gave; None without it.
+    changes:             each time that the unit came to be changed.
+    decisions:           what `--review-after` called normal or accepted; None without it.
     skipped:             trainings that gave no candidate.
     """
 
@@ -65,6 +71,8 @@ class Findings(BaseModel):
     false_alarms_per_week: float | None
     normal_seconds: float
     share_in_alarm: float | None
+    changed_seconds: float
+    changes: list[ChangeNews]
     idle_seconds: float
     not_watched_seconds: dict[str, float]
     decisions: int | None
@@ -80,7 +88,8 @@ class Tally:
         self._catches = Catches(faults)
         self._start = self._last = self._false_alarms = self._normal = self._in_alarm = 0
         self._batch = IDLE
-        self._idle = 0
+        self._idle = self._changed = 0
+        self._changes: list[ChangeNews] = []
         self._not_watched = Counter[str]()
         self._promoted: dict[int, str] = {}
         self._health: dict[str, Health] = {}
@@ -101,6 +110,9 @@ class Tally:
                 self._idle += count * self._period
             else:
                 self._not_watched[why] += count * self._period
+        self._changed += (
+            int(judged.changed.sum()) * self._period if judged.changed is not None else 0
+        )
         scored = judged.reason == Reason.SCORED.value
         normal = scored & ~during(self._faults, times)
         self._normal += int(normal.sum())
@@ -123,6 +135,8 @@ class Tally:
         match event.kind:
             case "model.promoted":
                 self._promoted[event.data["version"]] = event.message
+            case "change.began":
+                self._changes.append(ChangeNews(time=to_datetime(time), message=event.message))
             case "health.raised":
                 kind = event.data["problem"]
                 health = self._health.setdefault(kind, Health(kind=kind))
@@ -153,6 +167,8 @@ class Tally:
             false_alarms_per_week=self._false_alarms * 7 * DAY / normal if normal else None,
             normal_seconds=normal / SECOND,
             share_in_alarm=self._in_alarm / self._normal if normal else None,
+            changed_seconds=self._changed / SECOND,
+            changes=self._changes,
             idle_seconds=self._idle / SECOND,
             not_watched_seconds={
                 why: t / SECOND for why, t in self._not_watched.most_common() if t

@@ -60,7 +60,10 @@ class Plant:
         if keys.get("steps") and "step" not in feed.controls:
             raise InputError("--steps needs --step-column")
         context += [tag for tag, each in unit.tags.items() if each.context] if unit else []
-        keys["tags"] = {tag: {"node": "i=1", "context": tag in context} for tag in feed.tags}
+        own = {tag: each.model_dump() for tag, each in unit.tags.items()} if unit else {}
+        keys["tags"] = {
+            tag: own.get(tag, {}) | {"node": "i=1", "context": tag in context} for tag in feed.tags
+        }
         keys |= {f"{r}_tag": "i=1" if r in feed.controls else None for r in CONTROL_COLUMNS}
         keys |= {"source": "files", "period": format_duration(self.period)}
         keys |= {} if retrain is None else {"retrain": retrain}

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
-from datetime import datetime
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -45,7 +45,9 @@ def backtest(
     events: Events = None,
     review_after: Annotated[
         str | None,
-        option("DURATION", "Call normal what has stood this long outside the known faults."),
+        option(
+            "DURATION", "Accept an alarm or a change that has stood this long outside the faults."
+        ),
     ] = None,
     retrain: Annotated[
         str | None, option("SCHEDULE", "As `retrain` in plant.toml. Default: weekly.")
@@ -124,6 +126,10 @@ def _time(moment: datetime) -> str:
     return format_time(from_datetime(moment))
 
 
+def _times(count: int) -> str:
+    return "once" if count == 1 else f"{count:,} times"
+
+
 def _duration(seconds: float) -> str:
     return describe_duration(round(seconds * SECOND))
 
@@ -140,16 +146,22 @@ def _lines(found: "Findings") -> Iterator[tuple[str, str]]:
         yield "False alarms", f"{found.false_alarms:,}, or {found.false_alarms_per_week:.2f} a week"
         normal = f"{_duration(found.normal_seconds)} that were watched outside the known faults"
         yield "In alarm", f"{found.share_in_alarm:.1%} of the {normal}"
+    if found.changes:
+        lasted = f"{_times(len(found.changes))}, {_duration(found.changed_seconds)} in all"
+        yield "Changed", f"{lasted}; last: {found.changes[-1].message}"
     blind = [f"{_duration(t)}: {why}" for why, t in found.not_watched_seconds.items()]
     yield from (("Not watched", line) for line in blind or ["never"])
     if found.idle_seconds:
         yield "Idle", _duration(found.idle_seconds)
     if found.decisions is not None:
-        yield "Decisions", f"{found.decisions:,} times an engineer called something normal"
+        monthly = found.decisions / ((found.end - found.start) / timedelta(days=30.44))
+        yield "Decisions", f"{found.decisions:,} by an engineer, or {monthly:.1f} a month"
     yield from _model_lines(found)
     for each in found.health:
-        times = "once" if each.count == 1 else f"{each.count:,} times"
-        yield "Health", f"{times}, {_duration(each.seconds)} in all; last: {each.message}"
+        yield (
+            "Health",
+            f"{_times(each.count)}, {_duration(each.seconds)} in all; last: {each.message}",
+        )
 
 
 def _model_lines(found: "Findings") -> Iterator[tuple[str, str]]:

@@ -19,6 +19,7 @@ def export(
 ) -> None:
     """Print a unit's stored samples and scores as CSV."""
     from offnorm.agent.pipeline.annunciator import ANNOUNCEMENTS
+    from offnorm.agent.pipeline.changes import BEGAN, ENDED
     from offnorm.agent.pipeline.records import Layout, Standing
     from offnorm.agent.store.blocks import list_segments, read_blocks, read_last, stored_units
     from offnorm.agent.store.queries import event_times, list_marks, list_versions
@@ -39,6 +40,11 @@ def export(
             event_times(connection, unit, ANNOUNCEMENTS),
             list_marks(connection, unit),
         )
+        changed = [
+            (time, kind == BEGAN)
+            for kind in (ENDED, BEGAN)
+            for time in event_times(connection, unit, (kind,))
+        ]
         before = read_last(connection, segments[0], 1, start - 1) if segments else []
     layouts: list[Layout] = [segment.layout for segment in segments]
     if not layouts and unit in config.units:
@@ -47,4 +53,4 @@ def export(
     blocks = (block for segment in segments for block in read_blocks(database, segment, start, end))
     by_id = {version.id: version for version in versions if version.standing in used}
     with results() as out:
-        export_blocks(out, layouts, by_id, marking_a_cut(blocks, before), announced, marks)
+        export_blocks(out, layouts, by_id, marking_a_cut(blocks, before), announced, changed, marks)

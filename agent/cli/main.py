@@ -16,6 +16,7 @@ from offnorm.agent.cli import (
     backtest,
     backup,
     browse,
+    changes,
     check,
     demo,
     evaluate,
@@ -41,7 +42,14 @@ COMMANDS: dict[str, list[Callable[..., None] | typer.Typer]] = {
     "Try it": [demo.demo, sim.app],
     "Set up": [browse.browse, init.init, trust.trust, check.check, login.login],
     "Run": [run.run, run.reload, backup.backup, backup.restore],
-    "Look": [status.status, alarms.alarms, alarms.alarm_report, alarms.journal, export.export],
+    "Look": [
+        status.status,
+        alarms.alarms,
+        changes.changes,
+        alarms.alarm_report,
+        alarms.journal,
+        export.export,
+    ],
     "Handle alarms": [
         operate.ack,
         operate.shelve,
@@ -52,6 +60,7 @@ COMMANDS: dict[str, list[Callable[..., None] | typer.Typer]] = {
         operate.in_service,
         operate.test_alarm,
     ],
+    "Handle changes": [changes.accept, changes.change_fault, changes.accept_unwatched],
     "Teach": [
         models.app,
         teach.retrain,

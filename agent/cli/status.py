@@ -1,5 +1,6 @@
 """`status`."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from offnorm.agent.cli.common import (
@@ -20,15 +21,20 @@ if TYPE_CHECKING:
 
 def status(config_file: ConfigFile, as_json: AsJson = False) -> None:
     """Show how each unit stands. With the agent stopped, show how it was left."""
-    try:
-        found = ask(read_data_dir(config_file), {"ask": "status"}, timeout_s=5)
-    except OperationError as error:
-        why = "the agent is not running" if isinstance(error, NotRunning) else str(error)
-        found = _as_left(read_config(config_file), why)
+    found = current_status(config_file)
     if as_json:
         print_json(found)
     else:
         _print(found)
+
+
+def current_status(config_file: Path) -> dict[str, Any]:
+    try:
+        found: dict[str, Any] = ask(read_data_dir(config_file), {"ask": "status"}, timeout_s=5)
+    except OperationError as error:
+        why = "the agent is not running" if isinstance(error, NotRunning) else str(error)
+        return _as_left(read_config(config_file), why)
+    return found
 
 
 def _as_left(config: "Config", why: str) -> dict[str, Any]:
@@ -61,6 +67,8 @@ def _print(found: dict[str, Any]) -> None:
         messages = [each["message"] for each in part["problems"] if each not in found["problems"]]
         if alarm := part.get("alarm"):
             messages.append(f"alarm {alarm['id']} is {alarm['state'].replace('_', ', ')}")
+        if part.get("changes") and part["state"] != "changed":
+            messages.append("it has changes too; see `offnorm changes`")
         notes += [f"{part['name']}: {message}" for message in messages]
     if notes:
         print("", *map(printable, notes), sep="\n")

@@ -8,7 +8,7 @@ from offnorm.agent.cli.file_options import Files, option, reads_files
 from offnorm.agent.cli.learning_options import Learning, learns
 from offnorm.agent.errors import InputError
 from offnorm.agent.text import printable
-from offnorm.agent.times import format_duration, format_time
+from offnorm.agent.times import DAY, describe_duration, format_duration, format_time
 
 if TYPE_CHECKING:
     from offnorm.agent.tables.feed import Reading
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from offnorm.models.model import Model
 
 _MOST_LINES = 8
+_MOST_TIMES = 4
 
 
 @reads_files
@@ -34,6 +35,7 @@ def train(
     from offnorm.agent.model_file import check_writable, write_model
     from offnorm.agent.tables.times.spans import Span
     from offnorm.agent.tables.training import train_on_files
+    from offnorm.models.forecast import with_forecast
 
     settings = learning.settings(reading)
     choice = learning.choice(reading, Span.between(since, until, reading.dialect.timezone))
@@ -41,6 +43,8 @@ def train(
         raise InputError(f"{out}: would be overwritten; name a model file, such as unit.model")
     check_writable(out)
     model, history = train_on_files(files, reading, choice, settings)
+    reading.progress("running forward through the history", 0.9)
+    model = with_forecast(model, history.parts)
     write_model(out, model)
     return lambda: print("\n".join(map(printable, _summary(model, history, out))))
 
@@ -57,11 +61,17 @@ def _summary(model: "Model", history: "History", out: Path) -> Iterator[str]:
     yield f"Model       {out}"
     yield f"Rows        {summary.rows:,} of {read:,}{batches}{period}"
     yield f"Tags        {len(model.tags)}{context}"
-    yield f"Monitors    {', '.join(settings.monitors_for(batch=model.batch))}"
+    yield f"Monitors    {', '.join(model.monitors)}"
     yield f"Modes       {len(model.modes)}" + (f": {modes}" if len(model.modes) > 1 else "")
     yield from _found_modes(model)
     allowed = f"{100 * settings.false_rate:g}% allowed"
     yield f"False rate  {summary.false_rate:.2%} of held-out rows ({allowed})"
+    yield f"Expect      {_expectation(model)}"
+    for each in summary.recurring:
+        starts = ", ".join(format_time(start) for start, _ in each.times[:_MOST_TIMES])
+        when = f", from {starts}{' and later' * (each.count > _MOST_TIMES)}" if starts else ""
+        count = "once" if each.count == 1 else f"{each.count:,} times"
+        yield f"Normal      {each.what}: {count}{when}"
     longest = sorted(summary.set_aside, key=lambda stretch: -stretch.rows)
     for stretch in (s for s in summary.set_aside if s in longest[:_MOST_LINES]):
         where = f"rows {stretch.first + 1:,} to {stretch.last + 1:,}"
@@ -76,6 +86,23 @@ def _summary(model: "Model", history: "History", out: Path) -> Iterator[str]:
         yield f"Blind to    {listed(blind)}"
     for note in summary.notes:
         yield f"Note        {note}"
+
+
+def _expectation(model: "Model") -> str:
+    if (seen := model.summary.forecast) is None:
+        return "not known: the history is too short to learn from one part and try the rest"
+    weekly = None if model.period is None or model.batch else 7 * DAY / (seen.rows * model.period)
+    if weekly is None:
+        tried = f"{seen.batches:,} batches" if model.batch else f"{seen.rows:,} rows"
+        rate = f"{seen.alarms:,} false alarms in {tried}"
+    else:
+        tried = describe_duration(seen.rows * (model.period or 0))
+        rate = f"{seen.alarms * weekly:.2f}" if seen.alarms else f"under {weekly:.2f}"
+        rate += " false alarms a week"
+    return (
+        f"{rate}, and {seen.in_alarm / seen.rows:.1%} of the time in alarm. That is how a model of"
+        f" the earlier history did on the last {tried}, with no retraining and nothing set aside"
+    )
 
 
 def _found_modes(model: "Model") -> Iterator[str]:

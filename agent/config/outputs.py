@@ -178,7 +178,11 @@ class WebhookOutput(Table):
     """In place of `url`, where that is a secret: a file that holds it, or `credential:NAME`."""
     format: Literal["json", "text", "slack", "teams", "pagerduty", "ping"] = "json"
     """What the receiver expects. `"ping"` sends no events, and a heartbeat only if all is well."""
-    events: tuple[Literal["alarm", "health", "other"], ...] = ("alarm", "health")
+    events: tuple[Literal["alarm", "change", "health", "other"], ...] = (
+        "alarm",
+        "change",
+        "health",
+    )
     """What to send. A test alarm is always sent."""
     heartbeat: Annotated[int, PlainValidator(_interval_or_never)] | None = None
     """The time between heartbeats. Default: `"1m"` for json and ping, otherwise `"never"`."""

@@ -11,7 +11,7 @@ from offnorm.agent.pipeline.records import Layout
 from offnorm.agent.times import DAY
 from offnorm.models.needs import BATCHES_NEEDED, rows_needed
 from offnorm.models.rows import Control
-from offnorm.models.settings import Settings
+from offnorm.models.settings import NEVER, Kind, Settings
 
 MOST_TAGS = 2000
 SHORTEST_PERIOD = 10_000
@@ -26,6 +26,10 @@ class TagConfig(Table):
     """It helps predict the others and is never blamed: production rate, weather, set points."""
     range: tuple[float, float] | None = None
     """`[low, high]`. A value outside it counts as missing."""
+    kind: Kind | None = None
+    """What the tag is. Default: as training recognises it from the data."""
+    missing: tuple[float, ...] | None = None
+    """The values that mean "no value", such as `[-9999]`, or `[]` for none. Default: recognised."""
     column: str | None = None
     """The tag's column in historian files, where that differs from its name."""
 
@@ -75,6 +79,8 @@ class UnitConfig(Table):
     """Samples in a row back to normal that clear it. Default: as the model says."""
     deadband: float | None = None
     """How far below 1 the index must be to count as back to normal. Default: as the model says."""
+    settle_after: Duration | Literal["never"] | None = None
+    """How long an alarm must be steady to become a change, or `"never"`. Default: `"2d"`."""
     retrain: str = "0 3 * * sun"
     """When to retrain: a crontab line in local time, an interval such as `"6h"`, or `"never"`."""
     promote: Literal["auto", "manual"] = "auto"
@@ -128,6 +134,12 @@ class UnitConfig(Table):
         return min(max(DAY // self.period, fewest), most)
 
     @property
+    def learns_early(self) -> bool:
+        """Whether the first model comes before a day has passed, and nobody has asked for that."""
+        by_default = self.batch_tag is None and self.learn_for is None
+        return by_default and self.to_collect < DAY // self.period
+
+    @property
     def ranges(self) -> dict[str, tuple[float, float]]:
         return {name: tag.range for name, tag in self.tags.items() if tag.range is not None}
 
@@ -159,6 +171,7 @@ class UnitConfig(Table):
             "off_delay": self.off_delay,
             "deadband": self.deadband,
             "mode_change_samples": None if change is None else change // self.period,
+            "settle_after": NEVER if self.settle_after == "never" else self.settle_after,
         }
         return {key: value for key, value in named.items() if value is not None}
 
@@ -170,6 +183,8 @@ class UnitConfig(Table):
             "false_rate": self.false_rate,
             "steps": self.steps,
             "context": tuple(name for name, tag in self.tags.items() if tag.context),
+            "kinds": tuple((n, t.kind.value) for n, t in self.tags.items() if t.kind is not None),
+            "codes": tuple((n, t.missing) for n, t in self.tags.items() if t.missing is not None),
         }
         chosen = {key: value for key, value in named.items() if value not in (None, ())}
         return chosen | self.alarm_settings

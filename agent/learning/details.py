@@ -9,6 +9,7 @@ from typing import Any, Self
 from pydantic import BaseModel
 
 from offnorm.agent.learning.spans import Span
+from offnorm.agent.pipeline.tag_health import name_some
 from offnorm.agent.times import EARLIEST
 from offnorm.models.model import Model
 from offnorm.models.rows import Rows
@@ -62,6 +63,8 @@ class Course(BaseModel):
     learned:     the plant time whose stored samples may have gone into it.
     founded:     the period marked normal that each taught mode began with.
     taught:      that period's samples, for as long as the mode is known from them alone.
+    read_until:  the model has all that it can use of the stored samples up to this plant time.
+    grows_at:    the model is young, and is to learn again from all that there is at this time.
     """
 
     since: int = EARLIEST
@@ -73,6 +76,8 @@ class Course(BaseModel):
     learned: list[Span] = []
     founded: dict[int, Span] = {}
     taught: dict[int, int] = {}
+    read_until: int = EARLIEST
+    grows_at: int | None = None
 
     def but(self, **changes: Any) -> Self:
         return self.model_copy(update=changes)
@@ -103,6 +108,8 @@ class Details(BaseModel):
     start, end:  the plant time of the stored samples that it learned from.
     sensitivity: the smallest bias on each tag that it catches; None if there is none.
     left_out:    how many stored samples were not learned, for each reason.
+    accepted:    the tags whose changes a person has made its baseline.
+    widened:     the tags that it is less sensitive on than the model before, with the factor.
     pruned:      its file has been deleted.
     """
 
@@ -123,6 +130,8 @@ class Details(BaseModel):
     left_out: dict[str, int] = {}
     checks: list[Check] = []
     creep: float | None = None
+    accepted: list[str] = []
+    widened: dict[str, float] = {}
     pruned: bool = False
     sha256: str = ""
     course: Course = Course()
@@ -156,6 +165,13 @@ class Details(BaseModel):
     @property
     def anchors(self) -> list[int]:
         return [self.anchor, *self.course.pioneers]
+
+    @property
+    def widening_words(self) -> str:
+        """The end of a sentence."""
+        widest = sorted(self.widened.items(), key=lambda each: -each[1])
+        named = name_some([f"{tag} ({factor:.1f} times)" for tag, factor in widest])
+        return f". It learned from false alarms, and widened the limits of {named}" if named else ""
 
     @property
     def failed(self) -> list[Check]:

@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from offnorm.agent.learning.details import Details
-from offnorm.agent.pipeline.records import Layout
+from offnorm.agent.pipeline.records import Layout, Settled
 
 
 class Purpose(StrEnum):
@@ -18,6 +18,7 @@ class Purpose(StrEnum):
     REBUILD = "rebuilt"
     RELEARN = "relearned"
     REBASELINE = "rebaselined"
+    ACCEPT = "accepted"
     RETIRE_MODE = "mode retired"
 
 
@@ -26,6 +27,7 @@ class Order(BaseModel, frozen=True):
 
     until: the end of the period to be taught, or when learning afresh was asked for.
     alarm: the standing alarm that was called normal, whose later samples may be needed too.
+    changed: the tags whose changes are to be accepted.
     """
 
     purpose: Purpose
@@ -35,6 +37,7 @@ class Order(BaseModel, frozen=True):
     alarm: int | None = None
     tag: str | None = None
     mode: int | None = None
+    changed: tuple[str, ...] = ()
 
     @property
     def words(self) -> str:
@@ -45,6 +48,7 @@ class Order(BaseModel, frozen=True):
             Purpose.REBUILD: "rebuilding the model without the period marked bad",
             Purpose.RELEARN: "learning afresh",
             Purpose.REBASELINE: f"re-baselining {self.tag}",
+            Purpose.ACCEPT: "accepting the changes",
             Purpose.RETIRE_MODE: f"retiring mode {self.mode}",
         }[self.purpose]
 
@@ -56,6 +60,9 @@ class Job(BaseModel):
     current:     the version in force.
     now:         the plant time of the latest sample.
     tried:       the plant time up to which the last candidate was made and tested.
+    is_early:    a first model from so little cannot have seen a day of the plant.
+    changes:     for each changed tag, when it began and the offset that is taken off it.
+    widening:    what each statistic's limit is multiplied by, for the sake of those changes.
     """
 
     order: Order
@@ -67,6 +74,10 @@ class Job(BaseModel):
     current: int | None
     now: int
     tried: int | None
+    is_early: bool = False
+    changes: dict[str, tuple[int, float]] = {}
+    widening: list[float] | None = None
+    settled: list[Settled] = []
 
 
 class Candidate(BaseModel):

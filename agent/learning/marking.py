@@ -33,6 +33,8 @@ def mark(
         versions.withdraw("it learned a period that was then marked bad")
     _cut_short_teaching(policy, span)
     policy.reconsider()
+    if kind == "fault" and goes_on:
+        unit.watch.confirm_fault()
     if kind == "normal":
         if versions.active is None:
             return "it will be part of the first model"

@@ -15,8 +15,13 @@ from offnorm.agent.pipeline.records import Block, Mark, Origin, Version
 from offnorm.agent.pipeline.status import Learning
 from offnorm.agent.pipeline.unit import Unit
 from offnorm.models.model import Model
+from offnorm.models.scoring.changes import Changes
 
 _LEARN, _RETRAIN = Order(purpose=Purpose.LEARN), Order(purpose=Purpose.RETRAIN)
+_YOUNG = (
+    "only abrupt faults are watched for, until the unit has run for two days and the model has seen"
+    " its daily cycle"
+)
 
 
 class Policy:
@@ -47,6 +52,7 @@ class Policy:
         self._wake = wake
         self._interrupt = interrupt
         self._tainted = False
+        self._grows_at: int | None = None
         self._head_start = 0
         self._novelty_at = config.to_collect
         unit.observe = self._observe
@@ -67,6 +73,7 @@ class Policy:
         """The model in force, the marks or the orders have changed."""
         active = self.versions.active
         self._tainted = active is not None and self.is_tainted(active)
+        self._grows_at = None if active is None else details_of(active).course.grows_at
         self.orders.stop_waiting()
         self._interrupt()
         self.show_progress()
@@ -81,6 +88,7 @@ class Policy:
         tainted = "the model in force has learned a period marked bad; see `offnorm models list`"
         messages = {
             "model_tainted": tainted if self._tainted else None,
+            "model_young": None if self._grows_at is None else _YOUNG,
             "model_creep": self.state.creep,
             "training_failed": self.state.failure,
         }
@@ -120,6 +128,10 @@ class Policy:
         self.counter.add(block)
         if self.unit.scorer is None:
             self.show_progress()
+        elif self._grows_at is not None and block.times[-1] >= self._grows_at:
+            # Should it come to nothing, it is tried again when as much has come as at first.
+            self._grows_at = int(block.times[-1]) + self.config.to_collect * self.config.period
+            self.order(_RETRAIN)
         elif self.config.retrain != "never":
             # New tags and products are not left unwatched until the schedule comes round.
             novel = self.have if self.has_other_tags else self.counter.unfamiliar
@@ -181,6 +193,8 @@ class Policy:
     def job(self, order: Order) -> Job:
         now, active = self.unit.annunciator.time, self.versions.active
         assert now is not None
+        scorer = self.unit.scorer
+        changes = Changes() if scorer is None else scorer.state.changes
         # A start that lies ahead, after the clock was set back, would never be reached.
         if order.purpose is Purpose.LEARN and (self.state.start_at or now) <= now + 1:
             order = order.model_copy(update={"since": self.state.start_at})
@@ -194,4 +208,15 @@ class Policy:
             current=None if active is None else active.id,
             now=now,
             tried=self.state.tried,
+            is_early=self.config.learns_early,
+            changes={
+                scorer.model.tags[each.departure.tag]: (
+                    each.since * self.config.period,
+                    each.offset,
+                )
+                for each in changes.items
+                if scorer is not None
+            },
+            widening=None if changes.widening is None else changes.widening.tolist(),
+            settled=self.unit.watch.list.settled,
         )

@@ -1,5 +1,7 @@
 """What people ask a unit to learn or forget. What takes long becomes an order."""
 
+from collections.abc import Sequence
+
 from offnorm.agent import actions
 from offnorm.agent.errors import InputError, near_miss
 from offnorm.agent.learning import marking
@@ -7,6 +9,7 @@ from offnorm.agent.learning.job import Order, Purpose
 from offnorm.agent.learning.policy import Policy
 from offnorm.agent.learning.spans import Span
 from offnorm.agent.pipeline.records import Version
+from offnorm.agent.pipeline.tag_health import name_some
 from offnorm.agent.times import format_time, from_datetime
 from offnorm.models.amend import without_mode
 from offnorm.models.model import Model
@@ -32,6 +35,12 @@ def perform(action: actions.Action, who: str, policy: Policy) -> str:
             return _relearn(policy, _since(policy, action), who)
         case actions.Rebaseline():
             return _rebaseline(policy, action.tag, _since(policy, action), who)
+        case actions.AcceptChanges():
+            return accept_changes(policy, action.tags, who)
+        case actions.CallChangeFault():
+            return _call_fault(policy, action, who)
+        case actions.AcceptUnwatched():
+            return policy.unit.accept_unwatched(who)
         case actions.Cancel():
             return _cancel(policy, action.tag, who)
     raise InputError(f"unknown action {action.name}")
@@ -91,6 +100,25 @@ def _rebaseline(policy: Policy, tag: str, since: int, who: str) -> str:
         raise InputError(f"the model watches no tag {tag!r}{near_miss(tag, tags)}")
     policy.cancel(lambda order: order.tag == tag, "is superseded", who)
     return _order(policy, Order(purpose=Purpose.REBASELINE, who=who, since=since, tag=tag))
+
+
+def accept_changes(policy: Policy, seen: Sequence[str] | None, who: str) -> str:
+    tags = tuple(each.tag for each in policy.unit.watch.listed(()))
+    if seen is not None and (newer := [tag for tag in tags if tag not in seen]):
+        raise InputError(f"{name_some(newer)} has changed too; look at the changes again")
+    policy.versions.withdraw("it was made before the changes were accepted")
+    return _order(policy, Order(purpose=Purpose.ACCEPT, who=who, changed=tags))
+
+
+def _call_fault(policy: Policy, action: actions.CallChangeFault, who: str) -> str:
+    watch = policy.unit.watch
+    changes = watch.listed(action.tags)
+    span = from_datetime(min(each.since for each in changes)), latest_time(policy)
+    said = f"the change of {name_some([c.tag for c in changes])} is the fault {action.fault}"
+    policy.versions.announce("marked", said, who)
+    watch.alarm_again(changes, action.fault)
+    follows = marking.mark(policy, span, "fault", action.fault, who, goes_on=True)
+    return f"{said}, and an alarm again; {follows}"
 
 
 def _cancel(policy: Policy, tag: str | None, who: str) -> str:

@@ -9,7 +9,7 @@ from offnorm.agent.learning.policy import Policy
 from offnorm.agent.pipeline.records import Origin
 from offnorm.models.model import Model
 
-_AMENDMENTS = (Purpose.REBASELINE, Purpose.RETIRE_MODE)
+_AMENDMENTS = (Purpose.REBASELINE, Purpose.ACCEPT, Purpose.RETIRE_MODE)
 
 
 def on_failure(policy: Policy, order: Order, why: str, now_s: float) -> None:

@@ -13,6 +13,7 @@ from offnorm.agent.learning.life import LIFE, Move
 from offnorm.agent.learning.records import RecordWriter
 from offnorm.agent.pipeline.records import Event, ModelFile, Origin, Standing, Version
 from offnorm.agent.pipeline.unit import Offer, Unit
+from offnorm.agent.pipeline.watch import Handover
 from offnorm.models.file import dumps
 from offnorm.models.model import Model
 
@@ -21,6 +22,12 @@ _FILES_KEPT = {Standing.RETIRED: 5, Standing.REJECTED: 3}
 
 def details_of(version: Version) -> Details:
     return Details.model_validate(version.details)
+
+
+def _handover(version: Version) -> Handover:
+    details, amended = details_of(version), version.origin in (Origin.ACCEPTED, Origin.REBASELINED)
+    vouched = amended or version.origin is Origin.TAUGHT or details.anchor == version.id
+    return Handover(vouched, details.accepted if amended else (), details.course.as_read_now)
 
 
 class Versions:
@@ -113,11 +120,7 @@ class Versions:
         return self._record_in_force(version, move, why, who)
 
     def _swap(self, version: Version, model: Model) -> None:
-        unit, course = self._unit, details_of(version).course
-        unit.swap(version, model)
-        if course.shifts and unit.scorer and (recent := unit.recent.rows()):
-            # Or the monitors would remember the old transmitter's readings as a fault.
-            unit.scorer.warm(course.as_read_now(recent), unit.out_of_service)
+        self._unit.swap(version, model, _handover(version))
 
     def _record_in_force(self, version: Version, move: Move, why: str, who: str | None) -> str:
         details = details_of(version)
@@ -143,9 +146,10 @@ class Versions:
         assert version is not None
 
         def taken() -> None:
-            self._record_in_force(version, Move.TAKE_OVER, "it passed the gate", None)
+            why = "it passed the gate" + details_of(version).widening_words
+            self._record_in_force(version, Move.TAKE_OVER, why, None)
 
-        self._unit.offer = Offer(version, model, taken)
+        self._unit.offer = Offer(version, model, _handover(version), taken)
 
     def reject(self, version: Version, why: str, move: Move = Move.REJECT) -> str:
         self._move(version, move, why)
@@ -159,7 +163,7 @@ class Versions:
     def give_up(self, version: Version, why: str) -> None:
         """The version in force cannot serve any more."""
         self._move(version, Move.GIVE_UP, why)
-        self._unit.drop_model("the model no longer fits the unit")
+        self._unit.watch.drop("the model no longer fits the unit")
         self.announce("retired", f"model {version.id} is out of force: {why}", version=version)
 
     def save_again(self) -> None:

@@ -14,6 +14,8 @@ Json = dict[str, Any]
 _HEADS = {
     "alarm.raised": "ALARM ",
     "alarm.worsened": "ALARM ",
+    "change.began": "CHANGE ",
+    "change.joined": "CHANGE ",
     "health.raised": "HEALTH ",
     "health.cleared": "health problem ",
 }

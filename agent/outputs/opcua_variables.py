@@ -20,6 +20,7 @@ STATE_CODES = {
     UnitState.NOT_SCORED: 6,
     UnitState.SHELVED: 7,
     UnitState.OUT_OF_SERVICE: 8,
+    UnitState.CHANGED: 9,
 }
 _WHY_NOT_SCORED = {
     UnitState.NO_DATA: "BadNoCommunication",
@@ -71,6 +72,9 @@ def _of_unit(unit: UnitStatus) -> Iterator[Variable]:
         ),
         Variable(("top_tag",), "String", "The tag most to blame", top_tag if known else None),
         Variable(("top_tags",), "String[]", "The tags to blame", unit.top_tags if known else None),
+        Variable(
+            ("changes",), "String[]", "How it runs differently", [c.message for c in unit.changes]
+        ),
         Variable(("model",), "Int32", "The version of the model in force", unit.model),
     ]
     if unit.kind == "batch":

@@ -58,6 +58,7 @@ class _Webhook:
         if event.kind.startswith(("health.", "output.")):
             return "health" in self._settings.events
         group = "alarm" if event.kind in _ALARMS else "other"
+        group = "change" if event.kind.startswith("change.") else group
         return event.kind == "alarm.test" or group in self._settings.events
 
     async def send(self, event: Event) -> None:

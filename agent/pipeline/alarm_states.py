@@ -3,8 +3,8 @@
 The process raises and clears; a person acknowledges, shelves, and takes out of service; the running
 tag suppresses. A pair that is not in the table changes nothing. Two choices are our own:
 
-- An alarm that has been acknowledged or shelved is announced again when it worsens, so that a
-  standing alarm cannot hide the next fault.
+- A standing alarm is announced again when it worsens, even if it is shelved or nobody has
+  acknowledged it, so that it cannot hide the next fault.
 - Suppression leaves an unacknowledged alarm alone, so that the fault which tripped a unit is still
   on the list when somebody comes to look.
 """
@@ -42,6 +42,7 @@ TRANSITIONS: dict[tuple[AlarmState, Trigger], AlarmState] = {
     (S.NORMAL, T.SUPPRESS): S.SUPPRESSED,
     (S.UNACKNOWLEDGED, T.ACKNOWLEDGE): S.ACKNOWLEDGED,
     (S.UNACKNOWLEDGED, T.CLEAR): S.RETURNED_UNACKNOWLEDGED,
+    (S.UNACKNOWLEDGED, T.WORSEN): S.UNACKNOWLEDGED,
     (S.ACKNOWLEDGED, T.CLEAR): S.NORMAL,
     (S.ACKNOWLEDGED, T.WORSEN): S.UNACKNOWLEDGED,
     (S.RETURNED_UNACKNOWLEDGED, T.ACKNOWLEDGE): S.NORMAL,

@@ -73,6 +73,8 @@ class Annunciator:
             self.time = time
             self.alarm = replace(self.alarm, blame=blame, acknowledged_by=None)
             self._record("alarm.worsened", f"worse, or for another cause: {sentence(self.alarm)}")
+        else:
+            self._emit(alarm_event("alarm.silenced", sentence(self.alarm), self.alarm, time))
 
     def clear(self, time: int, why: str) -> None:
         assert self.alarm is not None

@@ -45,10 +45,9 @@ def blame(
     values: Floats,
     scores: Scores,
     row: int,
-    first: Sequence[int] = (),
 ) -> tuple[Blame, ...]:
-    """`first`, the top tag, and whichever others have a real share."""
+    """The top tag, and whichever others have a real share."""
     ranked = {each.tag: each for each in contributions(tags, units, values, scores, row)}
-    named = [tags[j] for j in (*first, scores.top_tag[row]) if j >= 0]
+    named = [tags[scores.top_tag[row]]] if scores.top_tag[row] >= 0 else []
     large = [tag for tag, each in ranked.items() if each.share >= _LEAST_SHARE]
     return tuple(ranked[tag] for tag in dict.fromkeys([*named, *large]))[:_MOST]

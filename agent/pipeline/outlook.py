@@ -11,6 +11,7 @@ from offnorm.agent.pipeline.status import (
     Statistic,
     UnitState,
     UnitStatus,
+    change_sentence,
     moment,
     sentence,
 )
@@ -46,7 +47,11 @@ def unit_status(
     """`blind` says why no samples are coming, if none are. `failed` tags are bad just now."""
     annunciator, latest, scorer = unit.annunciator, unit.latest, unit.scorer
     state, detail = _watching(unit, blind, problems, failed)
-    watched = state in (UnitState.NORMAL, UnitState.DEGRADED)
+    watched, changes = state in (UnitState.NORMAL, UnitState.DEGRADED), unit.changes
+    if changes and state is UnitState.NORMAL:
+        state, detail = UnitState.CHANGED, change_sentence(changes)
+    elif changes and watched:
+        detail = f"{detail}. Also {change_sentence(changes)}"
     alarm = annunciator.alarm
     if silence := _SILENCES.get(annunciator.state):
         state = silence if watched else state
@@ -64,6 +69,7 @@ def unit_status(
         alarm_state=annunciator.state,
         alarm=None if alarm is None else AlarmView.of(alarm),
         top_tags=alarm.top_tags if alarm is not None and annunciator.standing else [],
+        changes=changes,
         silenced_until=moment(annunciator.silenced_until),
         tags_out_of_service={tag: to_datetime(t) for tag, t in unit.out_of_service.items()},
         model=None if scorer is None else scorer.version.id,
@@ -114,7 +120,15 @@ def _watching(
     bad = compress(unit.layout.tags, latest.quality[-1].tolist())
     if missing := list(dict.fromkeys([*bad, *failed])):
         return UnitState.DEGRADED, f"no good value for {name_some(missing)}"
-    model, tags = unit.scorer.model, len(unit.layout.tags)
-    mode = next((each for each in model.modes if each.id == latest.judgement.mode[-1]), model)
-    watched = len(mode.watched)
-    return UnitState.NORMAL, f"{'all' if watched == tags else f'{watched} of'} {tags} tags watched"
+    tags = len(unit.layout.tags)
+    context = len(set(unit.scorer.model.settings.context) & set(unit.layout.tags))
+    unwatched = len(unit.unwatched)
+    rest = [f"{context} as context"] * bool(context) + [
+        f"{unwatched} accepted as unwatched"
+    ] * bool(unwatched)
+    if not rest:
+        return UnitState.NORMAL, f"all {tags} tags watched"
+    return (
+        UnitState.NORMAL,
+        f"{tags - context - unwatched} of {tags} tags watched; {', '.join(rest)}",
+    )

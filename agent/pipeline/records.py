@@ -41,6 +41,7 @@ class Judgement:
     index, alarm, reason: (n,), as in `models.model.Scores`.
     mode, top_tag:        (n,) the mode's id and the position in the model's tags; -1 for none.
     statistics, limits:   (n, the model's statistics)
+    changed:              (n,). It is not stored, since the journal has every change.
     """
 
     model_id: int
@@ -51,6 +52,7 @@ class Judgement:
     top_tag: NDArray[np.integer[Any]]
     statistics: Floats
     limits: Floats
+    changed: Flags | None = None
 
 
 @dataclass(frozen=True)
@@ -139,6 +141,21 @@ class Alarm:
         return [blame.tag for blame in self.blame]
 
 
+@dataclass(frozen=True)
+class Settled:
+    """A tag's change that began as an alarm, and lasted from `start` to `end` in plant time.
+
+    offset: how much higher the tag read; 0 if it was noisier instead.
+    again:  an alarm on this tag had settled before.
+    """
+
+    tag: str
+    start: int
+    end: int | None
+    offset: float
+    again: bool
+
+
 class Standing(StrEnum):
     """Where a model version stands. A unit has at most one that is active."""
 
@@ -161,6 +178,7 @@ class Origin(StrEnum):
     REBUILT = "rebuilt"
     RELEARNED = "relearned"
     REBASELINED = "rebaselined"
+    ACCEPTED = "accepted"
     MODE_RETIRED = "mode retired"
 
 

@@ -12,6 +12,12 @@ from offnorm.models.rows import UNKNOWN, Control, Flags, Rows
 
 Qualities = NDArray[np.uint8]
 
+STATE_WORDS = {
+    **dict.fromkeys(("on", "run", "running", "started", "open", "opened", "yes", "active"), 1.0),
+    **dict.fromkeys(("off", "stop", "stopped", "closed", "shut", "no", "inactive"), 0.0),
+}
+"""What a tag with two states may say in place of a number, in any case."""
+
 
 class Quality(IntEnum):
     """Why a value is or is not there. The numbers are stored, so never reuse one."""
@@ -23,6 +29,7 @@ class Quality(IntEnum):
     NOT_A_NUMBER = 4  # text, an array, a structure, NaN or infinity
     OUT_OF_RANGE = 5
     OUT_OF_SERVICE = 6
+    MISSING_CODE = 7  # such as -9999
 
 
 @dataclass(frozen=True)

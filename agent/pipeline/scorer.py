@@ -1,21 +1,21 @@
 """One model at work on one unit: scores each block and drives the alarm."""
 
 from collections.abc import Callable, Collection, Mapping
+from functools import cached_property
 
 import numpy as np
 
-from offnorm.agent.pipeline.alarm_states import AlarmState
 from offnorm.agent.pipeline.annunciator import Annunciator
 from offnorm.agent.pipeline.blame import blame
 from offnorm.agent.pipeline.records import Judgement, Version
 from offnorm.agent.pipeline.stillness import Stillness
-from offnorm.agent.pipeline.worsening import Known, deviations
 from offnorm.models.model import Model
-from offnorm.models.rows import Floats, Rows
+from offnorm.models.rows import Flags, Floats, Rows
 from offnorm.models.scores import Reason, Scores
+from offnorm.models.scoring import following as carrying
+from offnorm.models.scoring.following import Following
 
 _LARGEST_INDEX = 1e12
-_WATCHING = (AlarmState.ACKNOWLEDGED, AlarmState.SHELVED)
 _ENDINGS = {Reason.IDLE: "the batch ended", Reason.NOT_RUNNING: "the unit stopped"}
 
 
@@ -43,47 +43,87 @@ class Scorer:
         self, version: Version, model: Model, annunciator: Annunciator, period: int
     ) -> None:
         self.version = version
-        self.model = model
+        self.model = model.for_scoring().at_period(period)
         self.state = model.start()
-        self._annunciator = annunciator
-        self._known = self._nothing_known()
-        self._period = period
         self.stillness = Stillness(model)
+        self._annunciator = annunciator
+        self._period = period
 
-    def _nothing_known(self) -> Known:
-        return Known(len(self.model.tags), self.model.settings.on_delay)
+    @property
+    def following(self) -> Following:
+        return Following.of(self.model, self.state)
 
-    def warm(self, rows: Rows | None, without: Collection[str]) -> None:
-        """Run over past rows, recording nothing. A standing alarm goes on standing."""
+    @property
+    def unwatched(self) -> tuple[str, ...]:
+        """In the present mode, or in all of them if there is none yet."""
+        return self._unwatched[self.state.mode if self.state.mode in self._unwatched else -1]
+
+    @cached_property
+    def _unwatched(self) -> dict[int, tuple[str, ...]]:
+        model = self.model
+        watched = {mode.id: mode.watched for mode in model.modes} | {-1: model.watched}
+        others = np.flatnonzero(~np.isin(model.tags, model.settings.context))
+        return {
+            number: tuple(model.tags[j] for j in np.setdiff1d(others, places).tolist())
+            for number, places in watched.items()
+        }
+
+    def codes_in(self, rows: Rows) -> Flags | None:
+        """(n, the rows' tags): the values that mean "missing", if there are any."""
+        found = self.model.kinds.is_code(for_model(rows, self.model).values)
+        if not np.count_nonzero(found):
+            return None
+        return np.asarray(
+            with_tags(Rows(self.model.tags, found.astype(float)), rows.tags).values == 1
+        )
+
+    def warm(
+        self,
+        rows: Rows | None,
+        without: Collection[str],
+        following: Following | None,
+        *,
+        takes_over: bool = False,
+        vouched: bool = False,
+    ) -> None:
+        """Run over past rows, recording nothing. A standing alarm goes on standing.
+
+        takes_over: `following` is another model's, and `vouched` this one has a person's word.
+        """
         annunciator, model = self._annunciator, self.model
-        self.state, self._known = model.start(), self._nothing_known()
-        alarm = annunciator.alarm if annunciator.standing else None
+        state = model.start()
         if rows is not None:
             rows = for_model(rows, model, without)
-            scores, self.state = model.score(rows, self.state, explain=alarm is not None)
+            scores, state = model.score(rows, state)
             self.stillness = Stillness(model)
             # In two parts, or a stretch that ended long ago would be reported now.
             for part in np.split(_scored(rows, scores), [-1]):
                 self.stillness.follow(part)
-            if alarm is not None and rows.times is not None:
-                away = deviations(rows.values, scores)
-                for row in np.flatnonzero(rows.times >= alarm.onset):
-                    self._known.absorb(scores.index[row], int(scores.top_tag[row]), away[row])
-        if alarm is not None and not self.state.alarm_open:
-            blamed = [tag for tag in alarm.top_tags if tag not in without]
-            self.state = model.with_open_alarm(self.state, blamed)
+            # A batch has been scored again from its start, and follows nothing from before.
+            if following is not None and not model.batch:
+                following = following.under(model, without)
+                if takes_over:
+                    state = carrying.handed_over(model, rows, following, vouched)
+                else:
+                    state = carrying.resume(model, rows, following)
+        if (alarm := annunciator.alarm) is not None and annunciator.standing:
+            if not state.alarm_open:
+                blamed = [tag for tag in alarm.top_tags if tag not in without]
+                state = carrying.with_open_alarm(model, state, blamed)
+            state = carrying.as_fault(state) if alarm.verdict == "fault" else state
+        self.state = state
 
     def score(self, rows: Rows, units: Callable[[], Mapping[str, str]]) -> Judgement:
         """`units` gives the engineering units of the tags."""
         rows = for_model(rows, self.model)
         standing = self._annunciator.standing
-        scores, after = self.model.score(rows, self.state, explain=standing)
+        scores, after = self.model.score(rows, self.state)
         if standing or np.count_nonzero(scores.alarm):
-            if scores.explanation is None:
+            if not standing or np.count_nonzero(scores.announced) or not scores.alarm.all():
                 scores, _ = self.model.score(rows, self.state, explain=True)
             self._drive_alarm(rows, scores, units)
-        elif "running" in rows.controls:
-            self._annunciator.set_stopped(rows.controls["running"][-1] == "0")
+        else:
+            self._annunciator.set_stopped(scores.reason.item(-1) == Reason.NOT_RUNNING.value)
         self.state = after
         self.stillness.follow(_scored(rows, scores))
         return Judgement(
@@ -95,6 +135,7 @@ class Scorer:
             scores.top_tag,
             scores.statistics,
             scores.limits,
+            scores.changed,
         )
 
     def _drive_alarm(
@@ -102,23 +143,21 @@ class Scorer:
     ) -> None:
         assert rows.times is not None
         annunciator, tags = self._annunciator, self.model.tags
-        away = deviations(rows.values, scores)
         indexes = np.minimum(scores.index, _LARGEST_INDEX).tolist()
         batches = rows.controls.get("batch")
         for row, (time, index) in enumerate(zip(rows.times.tolist(), indexes, strict=True)):
-            reason, top = Reason(scores.reason[row]), int(scores.top_tag[row])
+            reason = Reason(scores.reason[row])
             batch = None if batches is None or reason is Reason.CONTROL_UNKNOWN else batches[row]
             if (alarm := annunciator.alarm) is not None and annunciator.standing:
                 if batch not in (None, alarm.batch):
                     annunciator.clear(time, _ENDINGS[Reason.IDLE])
                 elif not scores.alarm[row]:
-                    annunciator.clear(time, _ENDINGS.get(reason, "back to normal"))
+                    settled = "steady, so it is a change now" if index > 1 else "back to normal"
+                    annunciator.clear(time, _ENDINGS.get(reason, settled))
             annunciator.set_stopped(reason is Reason.NOT_RUNNING)
             if not scores.alarm[row] or reason is not Reason.SCORED:
                 continue
             if not annunciator.standing:
-                if annunciator.state is not AlarmState.SHELVED:
-                    self._known = self._nothing_known()
                 annunciator.raise_(
                     time,
                     onset=time - int(scores.onset[row]) * self._period,
@@ -127,10 +166,6 @@ class Scorer:
                     model_id=self.version.id,
                     batch=batch,
                 )
+            elif scores.announced[row]:
+                annunciator.worsen(time, blame(tags, units(), rows.values, scores, row))
             annunciator.reach(index)
-            if annunciator.state not in _WATCHING:
-                self._known.absorb(index, top, away[row])
-            elif self._known.worsens(index, top, away[row]):
-                first = self._known.newcomers(away[row]).tolist()[:2]
-                annunciator.worsen(time, blame(tags, units(), rows.values, scores, row, first))
-                self._known.absorb(index, top, away[row])

@@ -1,15 +1,18 @@
 """How things stand, in the one form that the command line, the API and every output show."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from enum import StrEnum
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel
+from pydantic import BaseModel, computed_field
 
 from offnorm.agent.pipeline.alarm_states import AlarmState
 from offnorm.agent.pipeline.health import Problem
 from offnorm.agent.pipeline.records import Alarm, Blame, Event
-from offnorm.agent.times import format_time, to_datetime
+from offnorm.agent.times import format_time, from_datetime, to_datetime
+
+_MOST_CHANGES = 3
 
 
 class UnitState(StrEnum):
@@ -22,6 +25,7 @@ class UnitState(StrEnum):
     SHELVED = "shelved"
     OUT_OF_SERVICE = "out_of_service"
     DEGRADED = "degraded"
+    CHANGED = "changed"
     IDLE = "idle"
     NORMAL = "normal"
 
@@ -51,6 +55,29 @@ class AlarmView(BaseModel):
             | {key: moment(time) for key, time in times.items()}
             | {"top_tags": alarm.top_tags, "message": sentence(alarm), "model": alarm.model_id}
         )
+
+
+class ChangeView(BaseModel):
+    """One tag that runs differently from what a person last approved, by `size` in its own units.
+
+    what: its level, its level given the other tags, or its mean step from sample to sample.
+    """
+
+    tag: str
+    since: datetime
+    what: Literal["level", "relation", "noise"]
+    size: float
+    units: str
+    was_an_alarm: bool
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def message(self) -> str:
+        size = f"{float(f'{abs(self.size):.3g}'):g}" + (f" {self.units}" if self.units else "")
+        if self.what == "noise":
+            return f"{self.tag} is noisier, by {size} from sample to sample"
+        beside = "the other tags imply" if self.what == "relation" else "it was"
+        return f"{self.tag} is {size} {'lower' if self.size < 0 else 'higher'} than {beside}"
 
 
 class EventView(BaseModel):
@@ -105,6 +132,7 @@ class UnitStatus(BaseModel):
     top_tags: list[str] = []
     alarm_state: AlarmState = AlarmState.NORMAL
     alarm: AlarmView | None = None
+    changes: list[ChangeView] = []
     silenced_until: datetime | None = None
     tags_out_of_service: dict[str, datetime] = {}
     model: int | None = None
@@ -139,6 +167,12 @@ def sentence(alarm: Alarm) -> str:
     # Only an overrun blames no tag.
     cause = tags or "it is taking far longer than any batch that was learned"
     return f"{batch}outside normal since {format_time(alarm.onset)}: {cause}"
+
+
+def change_sentence(changes: Sequence[ChangeView]) -> str:
+    since = format_time(from_datetime(min(each.since for each in changes)))
+    more = f"; and {len(changes) - _MOST_CHANGES} more" if len(changes) > _MOST_CHANGES else ""
+    return f"changed since {since}: {'; '.join(c.message for c in changes[:_MOST_CHANGES])}{more}"
 
 
 def _deviation(blame: Blame) -> str:

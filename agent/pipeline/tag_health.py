@@ -12,7 +12,8 @@ from offnorm.agent.pipeline.health import Problem
 from offnorm.agent.pipeline.records import Block
 from offnorm.agent.pipeline.samples import Quality
 from offnorm.agent.times import SECOND
-from offnorm.models.rows import IDLE, Control, Flags, Ints, Rows
+from offnorm.models.rows import IDLE, Control, Flags, Ints
+from offnorm.models.scores import Reason
 
 _RECOVERY_ROWS = 5
 _MOST_NAMED = 6
@@ -66,9 +67,12 @@ def patience(period: int) -> int:
     return min(max(10 * SECOND // period, 1), 3)
 
 
-def _resting(rows: Rows) -> Flags | None:
+def _resting(block: Block) -> Flags | None:
     """Between batches and in a stop, probes are pulled and drives are off."""
-    at_rest = [rows.controls[role] == label for role, label in _AT_REST if role in rows.controls]
+    controls = block.rows.controls
+    at_rest = [controls[role] == label for role, label in _AT_REST if role in controls]
+    if block.judgement is not None and np.count_nonzero(block.judgement.reason):
+        at_rest.append(block.judgement.reason == Reason.NOT_RUNNING.value)
     return np.logical_or.reduce(at_rest) if at_rest else None
 
 
@@ -83,7 +87,7 @@ class Qualities:
 
     def follow(self, block: Block, excused: Collection[str]) -> None:
         """`excused` are the tags that a person, and not the server, took out of service."""
-        bad, resting = _IS_BAD.take(block.quality), _resting(block.rows)
+        bad, resting = _IS_BAD.take(block.quality), _resting(block)
         self._bad.follow(bad & ~np.isin(self._tags, list(excused)) if excused else bad, resting)
         self._out_of_range.follow(_IS_OUT_OF_RANGE.take(block.quality), resting)
 

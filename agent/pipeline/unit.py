@@ -14,12 +14,19 @@ from offnorm.agent.pipeline.recent import LEAST_ROWS, Recent
 from offnorm.agent.pipeline.records import Block, Emit, Event, Layout, Memo, Version
 from offnorm.agent.pipeline.samples import Quality, Samples, running_label
 from offnorm.agent.pipeline.scorer import Scorer, with_tags
-from offnorm.agent.pipeline.status import Learning
+from offnorm.agent.pipeline.status import ChangeView, Learning
 from offnorm.agent.pipeline.tag_health import Qualities, name_some
 from offnorm.agent.pipeline.unscored import Unscored
+from offnorm.agent.pipeline.watch import Handover, Watch
 from offnorm.agent.times import format_time
 from offnorm.models.model import Model
 from offnorm.models.rows import IDLE, UNKNOWN
+
+_PLAIN = Handover()
+
+
+def unwatched_memo_key(unit: str) -> str:
+    return f"unit/{unit}/tags accepted as unwatched"
 
 
 def tags_memo_key(unit: str) -> str:
@@ -32,6 +39,7 @@ class Offer:
 
     version: Version
     model: Model
+    handover: Handover
     taken: Callable[[], None]
 
 
@@ -52,7 +60,8 @@ class Unit:
         self.name = layout.unit
         self.layout = layout
         self.annunciator = annunciator
-        self.scorer: Scorer | None = None
+        self.watch = Watch(layout, annunciator, emit, lambda: self.units())
+        self.accepted_unwatched: list[str] = []
         self.offer: Offer | None = None
         self.learning: Learning | None = None
         self.provisional = False
@@ -74,6 +83,21 @@ class Unit:
     def is_batch(self) -> bool:
         return "batch" in dict(self.layout.controls)
 
+    @property
+    def scorer(self) -> Scorer | None:
+        return self.watch.scorer
+
+    @property
+    def changes(self) -> list[ChangeView]:
+        return self.watch.changes
+
+    @property
+    def unwatched(self) -> tuple[str, ...]:
+        """The model's tags that are not context, and cannot raise the index in the present mode."""
+        if (scorer := self.scorer) is None:
+            return ()
+        return tuple(tag for tag in scorer.unwatched if tag in self.layout.tags)
+
     def resume(self, blocks: Sequence[Block]) -> None:
         """Go on from stored samples, whatever tags they had. Call it before `swap`."""
         self.recent.keep = max(LEAST_ROWS, sum(len(block.rows) for block in blocks))
@@ -85,16 +109,11 @@ class Unit:
             self._batches.resume(rows.controls["batch"], int(blocks[-1].times[-1]))
             self._batch = rows.controls["batch"][-1]
 
-    def swap(self, version: Version, model: Model) -> None:
+    def swap(self, version: Version, model: Model, handover: Handover = _PLAIN) -> None:
         """Put a model in force from the next sample on."""
-        scorer = Scorer(version, model, self.annunciator, self.layout.period)
-        scorer.warm(self.recent.rows(), self.out_of_service)
-        self.scorer, self.offer, self.learning = scorer, None, None
+        self.watch.swap(version, model, self.recent.rows(), self.out_of_service, handover)
+        self.offer = self.learning = None
         self.recent.keep = max(model.memory, LEAST_ROWS)
-
-    def drop_model(self, why: str) -> None:
-        self.scorer = None
-        self.annunciator.give_up(why)
 
     def feed(self, samples: Samples) -> None:
         block = self._vet(samples)
@@ -118,6 +137,8 @@ class Unit:
         if self._bounds is not None:
             wild = (rows.values < self._bounds[0]) | (rows.values > self._bounds[1])
             quality = np.where(wild, np.uint8(Quality.OUT_OF_RANGE), quality)
+        if self.scorer is not None and (codes := self.scorer.codes_in(rows)) is not None:
+            quality = np.where(codes, np.uint8(Quality.MISSING_CODE), quality)
         if self.out_of_service:
             quality = quality.copy()
             quality[:, np.isin(rows.tags, list(self.out_of_service))] = Quality.OUT_OF_SERVICE
@@ -140,7 +161,7 @@ class Unit:
         assert offer is not None
         if scorer is not None and (scorer.state.alarm_open or scorer.state.alarm_pending):
             return False
-        self.swap(offer.version, offer.model)
+        self.swap(offer.version, offer.model, offer.handover)
         offer.taken()
         return True
 
@@ -158,6 +179,7 @@ class Unit:
             self.latest = block
             self.annunciator.time = int(block.times[-1])
             self.recent.add(usable)
+        self.watch.scored(block)
         self._qualities.follow(block, self.out_of_service)
         if self.scorer is not None and block.judgement is not None:
             self.unscored.follow(block.judgement.reason, block.rows.controls.get("batch"))
@@ -170,9 +192,7 @@ class Unit:
     def take_tag_out(self, tag: str, until: int, who: str, reason: str) -> str:
         self._require_tag(tag)
         self.out_of_service[tag] = until
-        if self.scorer is not None:
-            # Its past must go too, or the monitors would remember what it did.
-            self.scorer.warm(self.recent.rows(), self.out_of_service)
+        self.watch.excuse(self.recent.rows(), self.out_of_service)
         words = f"{tag} out of service until {format_time(until - until % 1_000_000)}"
         return self._record_tags(f"{words}: {reason}" if reason else words, who)
 
@@ -181,6 +201,15 @@ class Unit:
         if self.out_of_service.pop(tag, None) is None:
             raise InputError(f"{tag} is not out of service")
         return self._record_tags(f"{tag} back in service", who)
+
+    def accept_unwatched(self, who: str) -> str:
+        if not (tags := [tag for tag in self.unwatched if tag not in self.accepted_unwatched]):
+            raise InputError(f"{self.name} has no unwatched tag that waits to be accepted")
+        self.accepted_unwatched = [*self.accepted_unwatched, *tags]
+        self._emit(Memo(unwatched_memo_key(self.name), self.accepted_unwatched))
+        message = f"accepted as not watched: {name_some(tags)}"
+        self._emit(Event("tag.unwatched", message, self.name, self.annunciator.time, who))
+        return message
 
     def _require_tag(self, tag: str) -> None:
         if tag not in self.layout.tags:
@@ -206,6 +235,12 @@ class Unit:
             return found
         found += self.unscored.problems(tags_reported)
         found += self.scorer.stillness.problems() + self.feed_check.problems()
+        if idle := tuple(tag for tag in self.unwatched if tag not in self.accepted_unwatched):
+            message = (
+                f"not watched, because they never moved or had no values in training:"
+                f" {name_some(idle)}. If that is right, run `offnorm accept-unwatched`"
+            )
+            found.append(Problem("tags_not_learned", message, idle))
         if (tags := self.scorer.model.tags) != self.layout.tags:
             if gone := tuple(tag for tag in tags if tag not in self.layout.tags):
                 message = f"the model needs {name_some(gone)}, which the unit no longer has"

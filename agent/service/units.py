@@ -5,10 +5,10 @@ from functools import partial
 from sqlalchemy import Connection
 
 from offnorm.agent.config.unit import UnitConfig
-from offnorm.agent.pipeline import feed_check
+from offnorm.agent.pipeline import checkpoint, feed_check
 from offnorm.agent.pipeline.annunciator import Annunciator, memo_key
 from offnorm.agent.pipeline.records import Alarm, Block, Layout, Memo
-from offnorm.agent.pipeline.unit import Unit, tags_memo_key
+from offnorm.agent.pipeline.unit import Unit, tags_memo_key, unwatched_memo_key
 from offnorm.agent.store import queries
 from offnorm.agent.store.blocks import last_segment, read_warm_up
 from offnorm.agent.store.store import Store
@@ -25,6 +25,9 @@ async def build_unit(name: str, config: UnitConfig, store: Store, before: Unit |
     unit.feed_check.fits = store.memos.get(feed_check.memo_key(name))
     silenced = store.memos.get(tags_memo_key(name)) or {}
     unit.out_of_service = {tag: until for tag, until in silenced.items() if tag in config.tags}
+    unit.accepted_unwatched = store.memos.get(unwatched_memo_key(name)) or []
+    if saved := store.memos.get(checkpoint.memo_key(name)):
+        unit.watch.restore(checkpoint.Checkpoint.of(saved))
     unit.resume(await store.read(partial(_last_blocks, layout=layout)))
     return unit
 
@@ -61,4 +64,5 @@ async def find_orphans(names: set[str], store: Store) -> list[Annunciator]:
 def close_orphan(annunciator: Annunciator, store: Store) -> None:
     """It must not stay in alarm for ever."""
     annunciator.give_up("the unit is no longer configured")
-    store.put(Memo(memo_key(annunciator.unit), None))
+    for key in (memo_key, checkpoint.memo_key):
+        store.put(Memo(key(annunciator.unit), None))

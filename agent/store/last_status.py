@@ -3,8 +3,10 @@
 from sqlalchemy import Connection
 
 from offnorm.agent.config.plant import Config
+from offnorm.agent.pipeline import checkpoint
 from offnorm.agent.pipeline.alarm_states import AlarmState
 from offnorm.agent.pipeline.annunciator import memo_key
+from offnorm.agent.pipeline.changes import views_of
 from offnorm.agent.pipeline.health import Problem
 from offnorm.agent.pipeline.records import Standing
 from offnorm.agent.pipeline.status import (
@@ -55,6 +57,9 @@ def _fill_in(connection: Connection, units: list[UnitStatus]) -> None:
             unit.time = moment(segment.end)
         for version in queries.list_versions(connection, unit.name, Standing.ACTIVE):
             unit.model = version.id
+        if saved := memos.get(checkpoint.memo_key(unit.name)):
+            kept = checkpoint.Checkpoint.of(saved)
+            unit.changes = views_of(kept.following.changes, kept.following.tags, kept.period, {})
         if memo := memos.get(memo_key(unit.name)):
             unit.alarm_state, unit.silenced_until = AlarmState(memo["state"]), moment(memo["until"])
             if memo["alarm"] and (alarm := queries.find_alarm(connection, memo["alarm"])):

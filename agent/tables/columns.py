@@ -7,7 +7,7 @@ from offnorm.agent.tables.names import fold
 from offnorm.models.rows import CONTROL_COLUMNS, Control
 
 SCORE_COLUMNS = ("mode", "index", "alarm", "top_tag")
-LATER_SCORE_COLUMNS = ("announced",)
+LATER_SCORE_COLUMNS = ("announced", "changed")
 """These follow the statistics."""
 MARK_COLUMN = "marked_as"
 TAG_SUFFIX = " (tag)"

@@ -14,7 +14,7 @@ from offnorm.agent.tables.columns import likely_role, read_export_header
 from offnorm.agent.tables.labels import code_labels, read_labels
 from offnorm.agent.tables.limits import MAX_COLUMNS
 from offnorm.agent.tables.names import Names, fold, shorten
-from offnorm.agent.tables.numbers import find_unit
+from offnorm.agent.tables.numbers import Notation
 from offnorm.agent.tables.quality import QUALITY_NAME, is_good
 from offnorm.agent.tables.strings import as_text, matches
 from offnorm.agent.tables.table import Block, Preview, Readings, Table, in_file
@@ -128,7 +128,7 @@ class LongTable(Table):
             for at, name in enumerate((*numbers, *labels)):
                 rows, times, cells, good = self._series[name]
                 if at < len(numbers):
-                    values = self._numbers(name, cells, rows, find_unit(cells))
+                    values = self._numbers(name, cells, rows, Notation.of(cells))
                     if self._quality is not None and not good.all():
                         self._drop_bad(name, values, self._quality.take(rows), good)
                     readings.append((times, values))

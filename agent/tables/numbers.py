@@ -4,12 +4,14 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from offnorm.agent.errors import InputError
+from offnorm.agent.pipeline.samples import STATE_WORDS
 from offnorm.agent.tables.dialect import Decimal
 from offnorm.agent.tables.names import shorten
 from offnorm.agent.tables.strings import as_text, matches
@@ -64,11 +66,35 @@ def find_decimal(columns: Sequence[pa.Array], points_are_decimal: bool) -> Decim
     return "point"
 
 
-def find_unit(cells: pa.Array) -> str:
+def _find_unit(cells: pa.Array) -> str:
     """The unit that is typed beside most numbers of a column, as in "12.5 bar", or ""."""
     texts = [cell for cell in _tidy(cells[:50]).to_pylist() if cell]
     units = Counter(found[1] or found[2] for cell in texts if (found := _WITH_UNIT.fullmatch(cell)))
     return next((unit for unit, count in units.items() if 2 * count > len(texts)), "")
+
+
+class Notation(NamedTuple):
+    """How a column is written: with a unit beside each number, or as states, like ON and OFF."""
+
+    unit: str = ""
+    states: bool = False
+
+    @classmethod
+    def of(cls, first_cells: pa.Array) -> "Notation":
+        """Among measurements, OFF is a status word like any other."""
+        if not (pa.types.is_string(first_cells.type) or pa.types.is_large_string(first_cells.type)):
+            return cls()
+        text = as_text(first_cells)
+        worded = not matches(text, r"\d").any() and np.isfinite(read_states(text)).any()
+        return cls(_find_unit(text), bool(worded))
+
+
+def read_states(cells: pa.Array) -> Floats:
+    """NaN for any other word."""
+    known = pc.index_in(pc.ascii_lower(as_text(cells)), pa.array(list(STATE_WORDS)))
+    return np.asarray(
+        pa.array(list(STATE_WORDS.values())).take(known).to_numpy(zero_copy_only=False)
+    )
 
 
 def read_numbers(cells: pa.Array, decimal: Decimal, unit: str = "") -> Floats:

@@ -11,6 +11,7 @@ from offnorm.agent.errors import InputError
 from offnorm.agent.pipeline.stillness import Constants
 from offnorm.agent.tables.feed import Feed, Reading
 from offnorm.agent.tables.table import Block, Table, in_file
+from offnorm.agent.tables.times.grid import usual_step
 from offnorm.agent.tables.writer import Scored, ScoreWriter
 from offnorm.models.errors import ModelError
 from offnorm.models.model import Model
@@ -56,6 +57,7 @@ def _controls(model: Model, table: Table, reading: Reading) -> dict[Control, str
 
 def score_feed(model: Model, feed: Feed, explain: bool = False) -> Iterator[ScoredBlock]:
     """From a fresh state. Ends by saying what the index could not see, and why."""
+    model = model if feed.times is None or model.period else model.at_period(usual_step(feed.times))
     state, unscored = model.start(), Counter[int]()
     constants = Constants(model)
     moved = np.zeros(len(constants.tags), np.bool_)
@@ -94,5 +96,6 @@ def write_scores(
                 scores.statistics[at],
                 scores.limits[at],
                 scores.announced[at] & (np.diff(at, prepend=-1) > 0),
+                scores.changed[at],
             )
             writer.write(rows[at], scored, str(path).encode(errors="replace").decode())

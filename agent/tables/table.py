@@ -19,7 +19,7 @@ from offnorm.agent.tables.escaping import from_cell
 from offnorm.agent.tables.formats.cells import Cells
 from offnorm.agent.tables.limits import BLOCK_VALUES
 from offnorm.agent.tables.names import Names, listed
-from offnorm.agent.tables.numbers import MisfitError, read_numbers
+from offnorm.agent.tables.numbers import MisfitError, Notation, read_numbers, read_states
 from offnorm.agent.tables.strings import as_text, matches
 from offnorm.agent.tables.times import grid
 from offnorm.agent.tables.times.column import Note, TimeColumn, read_times
@@ -130,12 +130,14 @@ class Table(ABC):
             slots = slots[closed:]
         yield from sample(slots)
 
-    def _numbers(self, name: str, cells: pa.Array, rows: Ints, unit: str) -> Floats:
+    def _numbers(self, name: str, cells: pa.Array, rows: Ints, notation: Notation) -> Floats:
         try:
-            values = read_numbers(cells, self._preview.decimal, unit)
+            values = read_numbers(cells, self._preview.decimal, notation.unit)
         except MisfitError as error:
             place = self._preview.cells.place(int(rows[error.row]))
             raise InputError(f"{place}, column {name!r}: {error}") from None
+        if notation.states:
+            values = np.where(np.isnan(values), read_states(cells), values)
         if (missing := np.isnan(values)).any():
             self._count_words(name, cells.filter(missing))
         return values

@@ -13,7 +13,7 @@ from offnorm.agent.tables.columns import read_export_header
 from offnorm.agent.tables.labels import read_labels
 from offnorm.agent.tables.limits import BLOCK_VALUES, check_held, check_length
 from offnorm.agent.tables.names import Names
-from offnorm.agent.tables.numbers import find_unit
+from offnorm.agent.tables.numbers import Notation
 from offnorm.agent.tables.quality import find_quality_columns, is_opc_good
 from offnorm.agent.tables.strings import as_text, matches
 from offnorm.agent.tables.table import Block, Preview, Readings, Table, in_file
@@ -119,7 +119,7 @@ class WideTable(Table):
         tags = [self._place[name] for name in numbers]
         qualities = [self._quality[place] for place in tags if place in self._quality]
         places = sorted({0, *tags, *qualities, *(self._place[name] for name in labels)})
-        units = {name: find_unit(preview.sample[self._place[name]]) for name in numbers}
+        notations = {name: Notation.of(preview.sample[self._place[name]]) for name in numbers}
         wanted = np.sort(line.rows) if line else None
         start = 0
         for cells in preview.cells.read(places):
@@ -140,7 +140,7 @@ class WideTable(Table):
             filled = np.empty((len(rows), len(numbers) * mark_filled), dtype=bool)
             for at, (name, place) in enumerate(zip(numbers, tags, strict=True)):
                 column = by_place[place]
-                values[:, at] = self._numbers(name, column, rows, units[name])
+                values[:, at] = self._numbers(name, column, rows, notations[name])
                 if place in self._quality:
                     quality = by_place[self._quality[place]]
                     self._drop_bad(name, values[:, at], quality, is_opc_good(quality))

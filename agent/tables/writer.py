@@ -32,6 +32,7 @@ class Scored:
     statistics: Floats
     limits: Floats
     announced: Flags
+    changed: Flags
 
 
 class ScoreWriter:
@@ -83,7 +84,11 @@ class ScoreWriter:
         ]
         for statistic, limit in zip(scored.statistics.T, scored.limits.T, strict=True):
             columns += [_numbers(statistic), _numbers(limit)]
-        columns += [_flags(scored.announced), *([] if last is None else [_labels(last)])]
+        columns += [
+            _flags(scored.announced),
+            _flags(scored.changed),
+            *([] if last is None else [_labels(last)]),
+        ]
         lines = pc.binary_join_element_wise(*columns, ",", null_handling="replace")
         text = pc.binary_join(pa.ListArray.from_arrays([0, len(rows)], lines), "\n")
         self._out.write(text[0].as_buffer())

@@ -115,7 +115,7 @@ class Trainer:
         unit, config = policy.unit, policy.config
         self._plan(policy)
         if policy.versions.active is None:
-            unit.drop_model("the unit has no model")
+            unit.watch.drop("the unit has no model")
             self._wanting_history.append(unit.name)
         elif policy.has_other_tags:
             need = f"{config.to_collect:,} {'batches' if unit.is_batch else 'samples'}"

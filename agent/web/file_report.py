@@ -14,8 +14,9 @@ from offnorm.agent.tables.feed import Feed
 from offnorm.agent.tables.scoring import score_feed
 from offnorm.agent.text import printable
 from offnorm.agent.web.views import LARGEST_RATIO, ScoreCells, TagTrend, band_peaks
+from offnorm.models.gaussian import spans
 from offnorm.models.model import Model
-from offnorm.models.rows import IDLE, UNKNOWN, Floats, Ints, Labels, Rows
+from offnorm.models.rows import IDLE, UNKNOWN, Flags, Floats, Ints, Labels, Rows
 from offnorm.models.scores import Reason, Scores
 
 MOST_CELLS = 2000
@@ -41,13 +42,17 @@ class FileAlarm(BaseModel):
 
 
 class FileReport(BaseModel):
-    """unscored: rows by the reason. missing: by tag, the rows that were scored without it."""
+    """unscored: rows by the reason. missing: by tag, the rows that were scored without it.
+
+    changed: the start and end of each time for which the unit was changed, in milliseconds.
+    """
 
     name: str
     timed: bool
     rows: int
     scored: int
     above: int
+    changed: list[tuple[float, float]]
     unscored: dict[str, int]
     missing: dict[str, int]
     alarm_count: int
@@ -91,6 +96,22 @@ class Trend:
         return [self._batches.get(time) for time in self.cells.start.tolist()]
 
 
+class Stretches:
+    """The times for which a flag was set, in milliseconds. Past a limit, the last one grows."""
+
+    def __init__(self, period: int) -> None:
+        self.found: list[tuple[float, float]] = []
+        self._period, self._open = period, False
+
+    def add(self, times: Ints, flags: Flags) -> None:
+        for first, stop in spans(flags):
+            start, end = times.item(first) / 1000, (times.item(stop - 1) + self._period) / 1000
+            if (self._open and not first) or len(self.found) >= _MOST_ALARMS:
+                start = self.found.pop()[0]
+            self.found.append((start, end))
+        self._open = bool(flags[-1])
+
+
 class _Tally:
     """What is kept of one file, in memory that does not grow with its length."""
 
@@ -98,6 +119,7 @@ class _Tally:
         self._model, self._period = model, period
         self._scores = Trend(period, MOST_CELLS)
         self._values, self._band = Trend(period, MOST_TAG_CELLS), Trend(period, MOST_TAG_CELLS)
+        self._changed = Stretches(period)
         self._reasons = Counter[int]()
         self._blamed: Floats = np.zeros(len(model.tags))
         self._missing: Ints = np.zeros(len(model.tags), np.int64)
@@ -122,6 +144,7 @@ class _Tally:
         top = scores.top_tag[scores.top_tag >= 0]
         self._above += len(top)
         self._blamed += np.bincount(top, minlength=len(self._blamed))
+        self._changed.add(times, scores.changed)
         self._follow_alarm(rows, times, scores)
 
     def _follow_alarm(self, rows: Rows, times: Ints, scores: Scores) -> None:
@@ -163,6 +186,7 @@ class _Tally:
             rows=self._reasons.total(),
             scored=self._reasons[Reason.SCORED],
             above=self._above,
+            changed=self._changed.found,
             unscored={UNSCORED[Reason(r)][1]: count for r, count in self._reasons.items() if r},
             missing={tag: n for tag, n in zip(tags, self._missing.tolist(), strict=True) if n},
             alarm_count=self._alarm_count,

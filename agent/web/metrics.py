@@ -51,6 +51,11 @@ def _of_units(units: list[UnitStatus]) -> Iterator[Metric]:
             "1 while an alarm waits to be acknowledged.",
             lambda unit: unit.alarm_state in _WAITING,
         ),
+        (
+            "changes",
+            "How many tags run differently from what was approved.",
+            lambda unit: len(unit.changes),
+        ),
         ("mode", "The id of the latest sample's mode.", lambda unit: unit.mode),
         ("model", "The version of the model in force.", lambda unit: unit.model),
         (

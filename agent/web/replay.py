@@ -21,9 +21,10 @@ from offnorm.agent.times import to_datetime
 from offnorm.agent.web.views import LARGEST_RATIO, Moment, band_peaks
 from offnorm.models.errors import ModelError
 from offnorm.models.file import loads
-from offnorm.models.model import Model, State
+from offnorm.models.model import Model
 from offnorm.models.rows import IDLE, UNKNOWN, Rows
 from offnorm.models.scores import Reason, Scores
+from offnorm.models.scoring.state import State
 
 _MOST_SAMPLES = 16_000
 _MOST_VALUES = 600_000

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from offnorm.models.errors import ModelError
-from offnorm.models.file.keys import from_document, to_document
+from offnorm.models.file.keys import PARTS, from_document, to_document
 from offnorm.models.file.upgrades import UPGRADES
 from offnorm.models.model import Model
 
@@ -31,7 +31,7 @@ def dumps(model: Model) -> bytes:
         arrays.write(array.astype(_DTYPES[array.dtype.kind], copy=False).tobytes())
         return found
 
-    document = {"format": FORMAT, "version": VERSION, "model": to_document(model)}
+    document = {"format": FORMAT, "version": VERSION, "model": to_document(model, PARTS)}
     text = json.dumps(document, default=place)
     if arrays.tell() + len(text) > MAX_BYTES:
         raise ModelError(f"the model is over {MAX_BYTES >> 20} MiB; split the unit into several")
@@ -58,7 +58,7 @@ def loads(data: bytes) -> Model:
             content = _with_arrays(document["model"], archive.read("arrays.bin"))
         for version in range(document["version"], VERSION):
             content = UPGRADES[version](content)
-        model: Model = from_document(content)
+        model: Model = from_document(content, PARTS)
         _try_out(model)
     except ModelError:
         raise
@@ -87,9 +87,13 @@ def _try_out(model: Model) -> None:
     """Raises if the parts do not fit together, which must not come out first in the service."""
     if len(model.profile.moved) != len(model.tags) or not len(model.watched):
         raise ValueError
+    values = model.kinds.prepare(np.zeros((1, len(model.tags))), np.zeros(1, np.int64), None)[0]
+    values = np.nan_to_num(values)
     for mode in model.modes:
         places = np.zeros(1, dtype=np.int64) if model.batch else None
-        verdict = mode.score(np.zeros((1, len(model.tags))), places, True, 0, None)
-        # A batch's overrun is the model's own statistic.
-        if verdict.statistics.shape[1] + model.batch != len(model.statistics):
+        z = mode.deviations(values, places, None)[0]
+        verdict = mode.score(z, places, True, np.zeros(1, np.int64), 0, None)
+        if verdict.statistics.shape[1] + (model.batch or model.quick is not None) != len(
+            model.statistics
+        ):
             raise ValueError

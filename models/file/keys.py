@@ -7,20 +7,29 @@ drop or change a key, write a step in `upgrades`.
 from collections.abc import Mapping
 from typing import Any
 
+from offnorm.models.context import Context
 from offnorm.models.examples import Examples
 from offnorm.models.mode import Mode, Section
 from offnorm.models.model import Model
+from offnorm.models.monitors.contrasts.mixture import Mixture
+from offnorm.models.monitors.contrasts.monitor import Contrasts
 from offnorm.models.monitors.innovations.monitor import Innovations
 from offnorm.models.monitors.innovations.predictor import Predictor
 from offnorm.models.monitors.mdngnpe import Layer, Mdngnpe
 from offnorm.models.monitors.mpnmf import Mpnmf
 from offnorm.models.monitors.pca import Pca
-from offnorm.models.scaling import Context, Trajectory
+from offnorm.models.ranges import Range
+from offnorm.models.scaling import Trajectory
 from offnorm.models.settings import Settings
-from offnorm.models.summary import SetAside, Summary
-from offnorm.models.survey import Profile
+from offnorm.models.summary import Forecast, Recurrence, SetAside, Summary
+from offnorm.models.tags.kinds import Kinds
+from offnorm.models.tags.survey import Profile
+from offnorm.models.transitions import Exit, Pattern, Stop, Transitions
 
-PARTS: dict[str, tuple[type, dict[str, str]]] = {
+Parts = dict[str, tuple[type, dict[str, str]]]
+"""Each part's name in the file, its class, and the field for each key."""
+
+PARTS: Parts = {
     "model": (
         Model,
         {
@@ -29,6 +38,9 @@ PARTS: dict[str, tuple[type, dict[str, str]]] = {
             "settings": "settings",
             "control_columns": "columns",
             "is_batch": "batch",
+            "monitors": "monitors",
+            "kinds": "kinds",
+            "transitions": "transitions",
             "modes": "modes",
             "profile": "profile",
             "summary": "summary",
@@ -47,6 +59,9 @@ PARTS: dict[str, tuple[type, dict[str, str]]] = {
             "context": "context",
             "steps": "steps",
             "mode_change_samples": "mode_change_samples",
+            "settle_after_us": "settle_after",
+            "kinds": "kinds",
+            "codes": "codes",
         },
     ),
     "summary": (
@@ -59,6 +74,8 @@ PARTS: dict[str, tuple[type, dict[str, str]]] = {
             "notes": "notes",
             "sensitivity": "sensitivity",
             "long_enough": "long_enough",
+            "recurring": "recurring",
+            "forecast": "forecast",
         },
     ),
     "set_aside": (
@@ -70,6 +87,43 @@ PARTS: dict[str, tuple[type, dict[str, str]]] = {
             "last_row": "last",
             "start": "start",
             "end": "end",
+        },
+    ),
+    "recurrence": (Recurrence, {"what": "what", "count": "count", "times": "times"}),
+    "forecast": (
+        Forecast,
+        {"rows": "rows", "batches": "batches", "alarms": "alarms", "in_alarm": "in_alarm"},
+    ),
+    "kinds": (
+        Kinds,
+        {
+            "kinds": "kinds",
+            "low": "low",
+            "high": "high",
+            "codes": "codes",
+            "own_codes": "own_codes",
+            "centre": "centre",
+            "turn": "turn",
+            "nowcast": "nowcast",
+        },
+    ),
+    "transitions": (
+        Transitions,
+        {"stops": "stops", "exits": "exits", "start_up": "start_up", "change": "change"},
+    ),
+    "stop": (Stop, {"at_rest": "at_rest", "alive": "alive"}),
+    "exit": (Exit, {"mode": "mode", "begins": "begins", "rows": "rows"}),
+    "pattern": (Pattern, {"columns": "columns", "low": "low", "high": "high", "share": "share"}),
+    "range": (
+        Range,
+        {
+            "columns": "columns",
+            "centre": "centre",
+            "roughness": "roughness",
+            "relations": "relations",
+            "low": "low",
+            "high": "high",
+            "margin": "margin",
         },
     ),
     "profile": (Profile, {"moved": "moved", "value": "value", "longest_run": "longest_run"}),
@@ -88,6 +142,8 @@ PARTS: dict[str, tuple[type, dict[str, str]]] = {
             "sensitivity": "sensitivity",
             "wandering": "wandering",
             "span": "span",
+            "ranges": "ranges",
+            "approved_ranges": "inherited",
             "stale": "stale",
         },
     ),
@@ -103,6 +159,8 @@ PARTS: dict[str, tuple[type, dict[str, str]]] = {
             "high": "high",
             "effect": "effect",
             "remainder": "remainder",
+            "poles": "poles",
+            "datum": "datum",
             "followers": "followers",
             "precision": "precision",
         },
@@ -128,6 +186,8 @@ PARTS: dict[str, tuple[type, dict[str, str]]] = {
             "time": "time",
             "origin": "origin",
             "accepted": "accepted",
+            "borrowed": "borrowed",
+            "aside": "aside",
             "steps": "steps",
         },
     ),
@@ -136,12 +196,12 @@ PARTS: dict[str, tuple[type, dict[str, str]]] = {
         {
             "predictor": "predictor",
             "scale": "scale",
-            "curvature": "bend",
-            "lambdas": "rates",
+            "curvature": "curvature",
+            "lambdas": "lambdas",
             "means": "usual",
             "limits": "limit",
             "shock_limit": "shock",
-            "autocovariance_lags": "span",
+            "autocovariance_lags": "lags",
         },
     ),
     "predictor": (
@@ -155,35 +215,49 @@ PARTS: dict[str, tuple[type, dict[str, str]]] = {
             "phase": "phase",
         },
     ),
+    "contrasts": (
+        Contrasts,
+        {
+            "stride": "stride",
+            "windows": "windows",
+            "precision": "precision",
+            "mixture": "mixture",
+            "turn": "turn",
+            "roughest": "roughest",
+            "means": "usual",
+            "limits": "limit",
+            "volatility_medians": "volatility_medians",
+            "volatility_power": "volatility_power",
+        },
+    ),
+    "mixture": (Mixture, {"shares": "shares", "means": "means", "covariances": "covariances"}),
     "mpnmf": (Mpnmf, {"directions": "directions", "offset": "offset", "weights": "weights"}),
     "mdngnpe": (Mdngnpe, {"lags": "lags", "layers": "layers"}),
     "layer": (Layer, {"centre": "centre", "directions": "directions"}),
     "pca": (Pca, {"axes": "axes", "weights": "weights"}),
 }
-"""Each part's name in the file, its class, and the field for each key."""
-
-_NAMES = {kind: name for name, (kind, _) in PARTS.items()}
 
 
-def to_document(value: Any) -> Any:
+def to_document(value: Any, parts: Parts) -> Any:
     """Plain data and arrays."""
-    if name := _NAMES.get(type(value)):
-        keys = PARTS[name][1].items()
-        return {"part": name} | {key: to_document(getattr(value, field)) for key, field in keys}
+    for name, (kind, keys) in parts.items():
+        if type(value) is kind:
+            fields = {key: to_document(getattr(value, field), parts) for key, field in keys.items()}
+            return {"part": name} | fields
     if isinstance(value, Mapping):
         return {"json": dict(value)}
     if isinstance(value, tuple | list):
-        return [to_document(item) for item in value]
+        return [to_document(item, parts) for item in value]
     return value
 
 
-def from_document(value: Any) -> Any:
+def from_document(value: Any, parts: Parts) -> Any:
     match value:
         case {"part": name}:
-            kind, keys = PARTS[name]
-            return kind(**{field: from_document(value[key]) for key, field in keys.items()})
+            kind, keys = parts[name]
+            return kind(**{field: from_document(value[key], parts) for key, field in keys.items()})
         case dict():
             return value["json"]
         case list():
-            return tuple(from_document(item) for item in value)
+            return tuple(from_document(item, parts) for item in value)
     return value

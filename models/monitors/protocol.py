@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from offnorm.models.limits import Budget
 from offnorm.models.rows import Flags, Floats, Ints
 
 VARIANCE_FLOOR = 1e-5
@@ -20,8 +21,9 @@ class Training:
     fresh:   (n,) true where a row does not follow on from the one before.
     places:  (n,) each row's point on the batch trajectory, of `length`; 0 of 1 if continuous.
     part:    (n,) from 0 to 1, rising; rows of equal part are held out together.
-    swings:  (tags,) how many independent looks at each tag's level the history is worth.
-    wander:  (tags,) how far each level may yet stray, beyond what this history shows.
+    drift:   (directions, tags + context tags), from `drift_directions`.
+    turn:    (tags + context tags,) a full turn of a tag that is an angle; 0 for any other.
+    budget:  what each statistic may do in normal running.
     """
 
     z: Floats
@@ -30,9 +32,9 @@ class Training:
     places: Ints
     length: int
     part: Floats
-    swings: Floats
-    wander: Floats
-    false_rate: float
+    drift: Floats
+    turn: Floats
+    budget: Budget
 
     def folds(self, count: int) -> Iterator[Flags]:
         """The rows of each fold: a stretch of time, or whole batches."""
@@ -48,7 +50,7 @@ class Training:
         return np.concatenate([score(~t, t) for t in self.folds(4 if self.length > 1 else 2)])
 
     def moments(self, rows: Flags) -> tuple[Floats, Floats]:
-        """The mean and covariance of some rows, with room for wander.
+        """The mean and covariance of some rows, with extra variance for drift.
 
         A tag that stood still in these rows but moved in others keeps part of that variance.
         """
@@ -57,7 +59,8 @@ class Training:
         z -= centre
         covariance = z.T @ z / len(z)
         lacking = np.maximum(0.25 * self.z.var(axis=0) - covariance.diagonal(), 0.0)
-        return centre, covariance + np.diag(lacking + self.wander**2 + VARIANCE_FLOOR)
+        drift = self.drift[:, : z.shape[1]]
+        return centre, covariance + drift.T @ drift + np.diag(lacking + VARIANCE_FLOOR)
 
 
 class Block(NamedTuple):
@@ -66,6 +69,7 @@ class Block(NamedTuple):
     z:      (n, tags), with each missing value replaced by its expectation.
     seen:   (n, tags + context tags), NaN where missing; `whole` if there is none.
     places: (n,) points on the batch trajectory, or None in a continuous unit.
+    slots:  (n,) each row's time in periods.
     lost:   the rows that were lost just before these, if the memory was kept all the same.
     """
 
@@ -73,6 +77,7 @@ class Block(NamedTuple):
     seen: Floats
     whole: bool
     places: Ints | None
+    slots: Ints
     lost: int
 
 
@@ -93,7 +98,7 @@ class Monitor(Protocol):
 class Fitted(NamedTuple):
     """A monitor and its statistics on rows that it did not see.
 
-    calibrated: each statistic is already over a limit with a margin, which can only be raised.
+    calibrated: each statistic is already over a limit with a margin, that holds.
     """
 
     monitor: Monitor
@@ -105,12 +110,10 @@ class Method(NamedTuple):
     """What a line of the table of monitors points at.
 
     statistics: the names of the columns that its monitor scores.
-    swings:     how often a level must have swung to be trusted. A unit goes by its strictest.
     """
 
     fit: Callable[[Training], Fitted]
     statistics: tuple[str, ...]
-    swings: int = 7
 
 
 def reconstruction_blame(z: Floats, directions: Floats) -> Floats:

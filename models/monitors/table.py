@@ -8,6 +8,7 @@ if TYPE_CHECKING:
 
 MONITORS = {
     "innovations": "offnorm.models.monitors.innovations.calibration:INNOVATIONS",
+    "contrasts": "offnorm.models.monitors.contrasts.calibration:CONTRASTS",
     "mpnmf": "offnorm.models.monitors.mpnmf:MPNMF",
     "mdngnpe": "offnorm.models.monitors.mdngnpe:MDNGNPE",
     "pca": "offnorm.models.monitors.pca:PCA",

@@ -1,7 +1,7 @@
 """Finds the distinct ways in which a plant ran, in history that has no labels.
 
-Rows are split wherever some direction shows an empty valley between two crowds. Crowds that differ
-in too few tags to be more than one moved set point are then joined again.
+Rows are split wherever some direction shows an empty valley between two clusters. Clusters that
+differ in too few tags to be more than one moved set point are then joined again.
 """
 
 from itertools import combinations
@@ -9,19 +9,21 @@ from itertools import combinations
 import numpy as np
 
 from offnorm.models.examples import Examples
+from offnorm.models.limits import drift_multiple, effective_sample_size
 from offnorm.models.rows import Flags, Floats, Ints
 from offnorm.models.scaling import moments
 
 _VALLEY = 10.0
-"""How much emptier a valley is than the thinner crowd. Two normal curves need to be 5 sd apart."""
+"""How much emptier a valley is than the thinner cluster. Two normal curves must be 5 sd apart."""
 _APART = 4.0
-"""Standard deviations between two crowds, in a tag that tells them apart."""
+"""Standard deviations between two clusters, in a tag that tells them apart."""
 _CHANCE = 6
-"""A few points show valleys by chance, so a crowd of this many must lie twice as far apart."""
+"""A few points show valleys by chance, so a cluster of this many must lie twice as far apart."""
 _SAMPLE = 4000
-_MOST_CROWDS = 64
+_MOST_CLUSTERS = 64
 _POINTS_PER_BATCH = 20
 _LEAST_STAY = 10
+_MOST_STATES = 8
 
 
 def median_and_spread(x: Floats) -> tuple[Floats, Floats]:
@@ -48,33 +50,44 @@ def outlines(examples: Examples, values: Floats) -> tuple[Floats, Ints]:
     return values[points].reshape(len(starts), -1), batch
 
 
-def crowds(x: Floats, least: int, in_time: bool) -> Ints:
-    """A crowd number for each row of x. No crowd has fewer than `least` rows."""
+def clusters(x: Floats, least: int, in_time: bool) -> Ints:
+    """A cluster number for each row of x. No cluster has fewer than `least` rows."""
     found: list[Ints] = []
     pending = [np.arange(len(x))]
     while pending:
         rows = pending.pop(0)
-        room = len(found) + len(pending) < _MOST_CROWDS
+        room = len(found) + len(pending) < _MOST_CLUSTERS
         side = _split(x, rows, least, in_time) if room and len(rows) >= 2 * least else None
         if side is None:
             found.append(rows)
         else:
             pending += [rows[side], rows[~side]]
     shapes = [median_and_spread(x[_sample(rows)]) for rows in found]
-    needed = max(0.1 * (np.array(shapes)[:, 1] > 0).any(axis=0).sum(), min(2, x.shape[1]))
+    needed = min(tags_to_differ((np.array(shapes)[:, 1] > 0).any(axis=0).sum()), x.shape[1])
+    if in_time and len(found) > 1:
+        # A tag that wanders within a cluster may as well have wandered on to the next.
+        shapes = [
+            (centre, spread * np.hypot(1, drift_multiple(effective_sample_size(x[_sample(rows)]))))
+            for (centre, spread), rows in zip(shapes, found, strict=True)
+        ]
     number = np.arange(len(found))
     for a, b in combinations(range(len(found)), 2):
         far = _APART * (1 + _CHANCE / min(len(found[a]), len(found[b])))
         if (apart(shapes[a], shapes[b]) > far).sum() < needed:
             number[number == number[b]] = number[a]
     out = np.empty(len(x), dtype=np.int64)
-    for rows, crowd in zip(found, number, strict=True):
-        out[rows] = crowd
+    for rows, cluster in zip(found, number, strict=True):
+        out[rows] = cluster
     return out
 
 
+def tags_to_differ(tags: int) -> float:
+    """Fewer may be no more than one moved set point."""
+    return max(0.1 * tags, 2)
+
+
 def apart(a: tuple[Floats, Floats], b: tuple[Floats, Floats]) -> Floats:
-    """For each column, the standard deviations between two crowds' medians."""
+    """For each column, the standard deviations between two clusters' medians."""
     return np.asarray(np.abs(a[0] - b[0]) / (np.hypot(a[1], b[1]) / 2**0.5 + 1e-300).clip(1e-150))
 
 
@@ -93,6 +106,11 @@ def _split(x: Floats, rows: Ints, least: int, in_time: bool) -> Flags | None:
     axes = np.random.default_rng(0).standard_normal((z.shape[1], min(4, *z.shape)))
     for _ in range(8):
         axes = np.linalg.qr(z.T @ (z @ axes))[0]
+    # And the tags that have two states, which the axes may have mixed with all else that moves.
+    two_states = np.flatnonzero(
+        np.abs(np.mean(z**4, axis=0) - np.mean(z**3, axis=0) ** 2 - 1) < 0.05
+    )
+    axes = np.hstack([axes, 1.0 * (np.arange(z.shape[1])[:, None] == two_states[:_MOST_STATES])])
     k = max(least * len(z) // len(rows) // 2, len(z) // 100, 3)
     ordered = np.sort(z @ axes, axis=0)
     widths = ordered[k:] - ordered[:-k] + 1e-9

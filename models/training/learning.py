@@ -1,107 +1,60 @@
 """Fits one mode from its clean rows: scaling, sections, monitors, limits and sensitivity."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
-from offnorm.models.errors import ModelError
+from offnorm.models import tuning
+from offnorm.models.context import fit_context, level_of
 from offnorm.models.examples import NO_TIME, Examples
 from offnorm.models.gaussian import fill
-from offnorm.models.limits import effective_rows, joint_limits, kde_limit, wander
+from offnorm.models.limits import (
+    Budget,
+    drift_directions,
+    effective_sample_size,
+    kde_limit,
+    plant_memory,
+    pooled_limit,
+    wander_factor,
+)
 from offnorm.models.mode import Mode, Section
 from offnorm.models.monitors.protocol import Method, Training
 from offnorm.models.monitors.table import method
-from offnorm.models.needs import BATCHES_NEEDED, rows_needed
+from offnorm.models.ranges import fit_range
 from offnorm.models.rows import Flags, Floats, Ints
-from offnorm.models.scaling import Trajectory, fit_context, fit_trajectory, moments
-from offnorm.models.settings import Settings
-from offnorm.models.training.bursts import burst_noise, resting_noise
+from offnorm.models.scaling import Trajectory, fit_trajectory, moments
 from offnorm.models.training.clusters import outlines, without_gaps
+from offnorm.models.training.groups import SECTION_TAGS, Group, Plan
+from offnorm.models.training.resting import resting_noise
 
-MOST_ROWS = 30_000
-"""More rows than this in one mode add time and memory, and little else."""
-_MOST_CELLS, _SECTION_CELLS = 8_000_000, 1_200_000
-_REFERENCE_CELLS = 40_000
-_SECTION_TAGS = 120
-_FEW_SWINGS = 10
 _BIASES = 2.0 ** np.arange(-8, 10, 0.25)
 """The biases that are tried on each tag, in its standard deviations."""
-
-
-@dataclass(frozen=True)
-class Plan:
-    """What all the modes of a model have in common.
-
-    watched, context: places in the model's tags.
-    overall:          (tags,), each one's spread over the whole history.
-    """
-
-    settings: Settings
-    watched: Ints
-    context: Ints
-    overall: Floats
-
-    @property
-    def most_rows(self) -> int:
-        return min(MOST_ROWS, self._room)
-
-    @property
-    def _room(self) -> int:
-        section = min(len(self.watched), _SECTION_TAGS)
-        return min(_SECTION_CELLS // section, _MOST_CELLS // len(self.overall))
-
-    def bounded(self, examples: Examples) -> Examples:
-        """No more rows than time and memory allow. Long batches get twice the room."""
-        if not examples.is_batch:
-            return examples.thinned(self.most_rows, 1)
-        length = len(examples) // examples.batches
-        room = 2 * self._room
-        if (longest := room // BATCHES_NEEDED) < length:
-            raise ModelError(
-                f"batches of {length:,} samples are over the {longest:,} that can be learned with"
-                " so many tags; use a longer period, or watch only some steps"
-            )
-        return examples.thinned(self.most_rows, min(room // length, 5 * BATCHES_NEEDED))
-
-    def least_spread(self, examples: Examples) -> Floats:
-        """A tag that stands still in one mode is watched there on the scale of its other moves."""
-        values = examples.values
-        still = ~(np.fmax.reduce(values) > np.fmin.reduce(values))
-        floor = np.where(still, 0.05, 1e-6) * self.overall
-        return np.where(floor > 0, floor, 1.0)
-
-
-@dataclass(eq=False)
-class Group:
-    """The rows of one mode, and the earlier mode that it goes on from.
-
-    doubt: (tags,), in deviations, how wrong the levels may be because most rows are borrowed.
-    """
-
-    label: str | None
-    examples: Examples
-    earlier: Mode | None = None
-    doubt: Floats | None = None
 
 
 def learn_mode(
     group: Group, plan: Plan, number: int, done: Callable[[float], None]
 ) -> tuple[Mode, Flags]:
-    """The mode, and which tags (tags,) were given room because they work in bursts."""
-    examples = plan.bounded(group.examples)
+    """The mode, and which tags (tags,) got extra variance because they rest in batches."""
+    reference = plan.bounded(group.examples)
+    examples = reference.learned
     least_spread = plan.least_spread(examples)
     trajectory = fit_trajectory(examples, least_spread)
-    blurred, bursty = examples, np.zeros(len(least_spread), dtype=np.bool_)
+    blurred, resting = examples, np.zeros(len(least_spread), dtype=np.bool_)
     if examples.is_batch and (noise := resting_noise(examples, trajectory, plan.watched)).any():
         blurred = replace(examples, values=examples.values + noise)
-        bursty |= noise.any(axis=0)
+        resting |= noise.any(axis=0)
         trajectory = fit_trajectory(blurred, least_spread)
     z, part = _standardised(blurred, trajectory, least_spread)
-    context = fit_context(z, plan.context) if len(plan.context) else None
-    if context is not None:
-        shift, left = context.explain(z)
-        z = (z - shift) / left
+    context = None
+    if len(plan.drivers):
+        fresh = None if examples.is_batch else examples.fresh
+        context = fit_context(z, plan.drivers, plan.set_points, fresh)
+        before = group.earlier.context if group.earlier else None
+        datum = context.datum if before is None else before.datum
+        context = replace(context, datum=np.where(np.isnan(datum), trajectory.centre[0], datum))
+        z = context.removed(z, examples.fresh)
+    spread = trajectory.spread[0] * (1.0 if context is None else context.remainder)
     # Noise stands in for a tag that stood still, so that no monitor has an empty direction.
     present = np.isnan(z).mean(axis=0) < 0.8
     still = moments(z)[1] < 1e-3
@@ -112,38 +65,40 @@ def learn_mode(
         trajectory = replace(trajectory, spread=trajectory.spread * margin)
     groups = _groups(z, plan.watched[present[plan.watched]])
     methods = [method(name) for name in plan.settings.monitors_for(batch=examples.is_batch)]
-    sections, wandering, exceeded = [], [], np.zeros(len(z), dtype=np.bool_)
+    sections, ranges, wandering, exceeded = [], [], [], np.zeros(len(z), dtype=np.bool_)
     sensitivity = np.full(z.shape[1], np.inf)
     for watched in groups:
         columns = np.concatenate([watched, plan.context])
         x, tags = _filled(z[:, columns]), len(watched)
-        swings = np.full(tags, np.inf)
+        sample_size, drift = np.full(tags, np.inf), np.zeros((0, len(columns)))
         if not examples.is_batch:
-            x[:, :tags] += (noise := burst_noise(x[:, :tags]))
-            bursty[watched] = noise.any(axis=0)
-            swings = effective_rows(x[:, :tags])
-        rate = plan.settings.false_rate / len(groups)
-        length = len(trajectory.centre)
-        strays = wander(x[:, :tags], swings, max(each.swings for each in methods))
-        if group.doubt is not None:
-            strays = np.maximum(strays, group.doubt[watched])
+            sample_size = effective_sample_size(x[:, :tags])
+            drift = _drift(x, sample_size < tuning.STEADY_SAMPLE_SIZE)
+            in_units = x[:, :tags] * spread[watched] + level_of(trajectory, context)[watched]
+            ranges.append(fit_range(in_units, watched, plan.turn[watched]))
+        if group.drift_sd is not None:
+            drift = np.vstack([drift, np.diag(group.drift_sd[columns])])
+        batch = np.unique(examples.batch, return_inverse=True)[1] if examples.is_batch else None
+        share = 1 / len(groups) / sum(len(each.statistics) for each in methods)
+        budget = Budget.of(batch, len(x), plan.settings, share)
+        if not examples.is_batch:
+            budget = replace(budget, widening=wander_factor(x[:, :tags]))
+        length, turn = len(trajectory.centre), plan.turn[columns] / spread[columns]
         data = Training(
-            x[:, :tags], x[:, tags:], examples.fresh, places, length, part, swings, strays, rate
+            x[:, :tags], x[:, tags:], examples.fresh, places, length, part, drift, turn, budget
         )
         section, above = _section(data, columns, methods)
         sensitivity[watched] = _sensitivity(section, places, trajectory.spread[:, watched])
         sections.append(section)
-        wandering.append(watched[swings < _FEW_SWINGS])
+        wandering.append(watched[sample_size < tuning.STEADY_SAMPLE_SIZE])
         exceeded |= above
         done(len(sections) / len(groups))
-    kept = max(_REFERENCE_CELLS // z.shape[1], 2 * rows_needed(z.shape[1]))
-    reference = examples.thinned(kept, BATCHES_NEEDED)
     times = examples.time[examples.time != NO_TIME]
     mode = Mode(
         number,
         group.label,
-        len(examples),
-        examples.batches,
+        len(own := examples.take(~examples.borrowed)),
+        own.batches,
         trajectory,
         context,
         tuple(sections),
@@ -152,8 +107,9 @@ def learn_mode(
         sensitivity * (1.0 if context is None else context.remainder),
         np.concatenate(wandering),
         (int(times.min()), int(times.max())) if len(times) else None,
+        tuple(ranges),
     )
-    return mode, bursty
+    return mode, resting
 
 
 def _standardised(
@@ -171,6 +127,16 @@ def _standardised(
     return z.clip(-30, 30), batch / (batch[-1] + 1)
 
 
+def _drift(x: Floats, wanders: Flags) -> Floats:
+    """(directions, columns): how the levels may yet drift, together and each by itself."""
+    together = drift_directions(x)
+    # In a plant with a long memory, tags that have drifted together may have done so by chance.
+    chance = np.clip(plant_memory(x[:, : len(wanders)]) / 2 - 1, 0, 1)
+    alone = np.linalg.norm(together, axis=0) * chance * tuning.LONE_DRIFT
+    alone[: len(wanders)] *= wanders
+    return np.vstack([together, np.diag(alone)[alone > 0]])
+
+
 def _campaign_margin(examples: Examples, z: Floats) -> float:
     """When each batch resembles the one before, the plant is drifting and will drift further."""
     outline = outlines(examples, without_gaps(z))[0]
@@ -182,7 +148,7 @@ def _campaign_margin(examples: Examples, z: Floats) -> float:
 
 def _groups(z: Floats, watched: Ints) -> list[Ints]:
     """Sections of tags that move together, so that work grows only in step with the tags."""
-    if len(watched) <= _SECTION_TAGS:
+    if len(watched) <= SECTION_TAGS:
         return [watched]
     from scipy.cluster.hierarchy import leaves_list, linkage
 
@@ -190,7 +156,7 @@ def _groups(z: Floats, watched: Ints) -> list[Ints]:
     x /= np.linalg.norm(x, axis=0) + 1e-9
     distances = (1 - np.abs(x.T @ x))[np.triu(np.ones((len(watched),) * 2, dtype=np.bool_), 1)]
     order = watched[leaves_list(linkage(np.maximum(distances, 0), "average"))]
-    return [np.sort(part) for part in np.array_split(order, -(-len(order) // _SECTION_TAGS))]
+    return [np.sort(part) for part in np.array_split(order, -(-len(order) // SECTION_TAGS))]
 
 
 def _filled(z: Floats) -> Floats:
@@ -215,7 +181,8 @@ def _section(data: Training, columns: Ints, methods: list[Method]) -> tuple[Sect
     fits = [each.fit(data) for each in methods]
     held_out = np.hstack([fitted.held_out for fitted in fits])
     calibrated = [fitted.calibrated for fitted in fits for _ in fitted.held_out.T]
-    limits = joint_limits(held_out, calibrated, data.false_rate)
+    pairs = zip(held_out.T, calibrated, strict=True)
+    limits = np.array([1.0 if done else pooled_limit(each, data.budget) for each, done in pairs])
 
     def distances(rows: Flags, test: Flags) -> Floats:
         centre, covariance = data.moments(rows)

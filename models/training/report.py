@@ -1,19 +1,29 @@
 """Tells what training found: what was set aside, which tags are odd, and what can be seen."""
 
 from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 
 from offnorm.models.errors import ModelError
-from offnorm.models.examples import Aside
+from offnorm.models.examples import NO_TIME, Aside, Examples
 from offnorm.models.gaussian import spans
 from offnorm.models.mode import Mode
 from offnorm.models.rows import Flags, Rows
-from offnorm.models.summary import SetAside, Summary
-from offnorm.models.survey import KINDS
-from offnorm.models.tracking import LONG_GAP
-from offnorm.models.training.learning import Plan
+from offnorm.models.scoring.tracking import LONG_GAP
+from offnorm.models.settings import Kind
+from offnorm.models.summary import Recurrence, SetAside, Summary
+from offnorm.models.tags.kinds import Kinds
+from offnorm.models.tags.survey import UNWATCHED, Trait
+from offnorm.models.training.groups import Plan
 
+_KINDS = {
+    Kind.COUNTER: "Counters, watched as rates",
+    Kind.ANGLE: "Angles, which wrap",
+    Kind.STATE: "States, with two values",
+    Kind.ANALYSER: "Slow analysers, judged when they update",
+    Kind.SET_POINT: "Set points, which other tags may follow",
+}
 _NAMED = 8
 _AMPLE_ROWS = 1000
 _AMPLE_BATCHES = 20
@@ -27,12 +37,27 @@ def _note(what: str, tags: Sequence[str]) -> list[str]:
     return [f"{what}: {', '.join(tags[:_NAMED])}{more}."] if tags else []
 
 
-def tag_notes(tags: tuple[str, ...], kinds: list[str], bursty: Flags) -> list[str]:
-    named = {kind: [t for t, k in zip(tags, kinds, strict=True) if k == kind] for kind in KINDS}
-    notes = [sentence for kind, what in KINDS.items() for sentence in _note(what, named[kind])]
-    return notes + _note(
-        "Their bursts, or starts and stops, were learned as normal; leave out any that were faults",
-        [tags[j] for j in np.flatnonzero(bursty)],
+def tag_notes(
+    tags: tuple[str, ...], kinds: Kinds, traits: list[Trait | None], coded: Flags, resting: Flags
+) -> list[str]:
+    """What each tag was taken for."""
+    said = [
+        trait if trait in UNWATCHED or kind == Kind.MEASUREMENT else _KINDS[Kind(kind)]
+        for kind, trait in zip(kinds.kinds, traits, strict=True)
+    ]
+    groups = {what: [each == what for each in said] for what in (*Trait, *_KINDS.values())}
+    groups["Had codes for a missing value, or wild values, which were not learned"] = coded.tolist()
+    groups["Their starts and stops within a batch were learned as normal"] = resting.tolist()
+    return [
+        note for what, flags in groups.items() for note in _note(what, list(compress(tags, flags)))
+    ]
+
+
+def recurrence(what: str, examples: Examples, rows: Flags) -> Recurrence:
+    found = spans(rows)
+    times = [(examples.time.item(start), examples.time.item(stop - 1)) for start, stop in found]
+    return Recurrence(
+        what, len(found), tuple(each for each in times if NO_TIME not in each)[:_NAMED]
     )
 
 
@@ -70,6 +95,7 @@ def summarise(
     plan: Plan,
     set_aside: tuple[SetAside, ...],
     notes: list[str],
+    recurring: Sequence[Recurrence],
 ) -> Summary:
     sensitivity = np.max([mode.sensitivity for mode in modes], axis=0)
     blind = [j for j in plan.watched if sensitivity[j] > _BLIND * plan.overall[j]]
@@ -81,7 +107,7 @@ def summarise(
     wandering = sorted({j for mode in modes for j in mode.wandering.tolist()})
     notes += _note("No bias on these would be caught", [tags[j] for j in blind])
     notes += _note(
-        "Still wandering when the history ended, so their levels have wide limits",
+        "They wander, so their levels are followed, and only quick moves raise an alarm",
         [tags[j] for j in wandering],
     )
     rows = [mode.rows for mode in modes]
@@ -100,4 +126,5 @@ def summarise(
         tuple(notes),
         {tags[j]: float(sensitivity[j]) for j in plan.watched},
         not short and len(wandering) <= 0.25 * len(plan.watched),
+        tuple(recurring),
     )

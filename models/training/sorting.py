@@ -1,118 +1,240 @@
-"""Sorts the history into modes, old and new, and sets aside what belongs to none."""
+"""Sorts the rows of a history into modes and stops, old and new."""
+
+from dataclasses import dataclass, field
 
 import numpy as np
 
+from offnorm.models.context import fit_context
 from offnorm.models.examples import Aside, Examples
 from offnorm.models.gaussian import spans
-from offnorm.models.identify import Belief, identify
 from offnorm.models.mode import Mode
 from offnorm.models.needs import BATCHES_NEEDED, rows_needed
-from offnorm.models.rows import Flags, Floats, Labels
-from offnorm.models.scaling import fit_context, fit_trajectory
-from offnorm.models.training.clusters import crowds, outlines, without_gaps
-from offnorm.models.training.learning import Group, Plan
-from offnorm.models.training.upsets import abnormal_batches, is_shutdown, upsets
+from offnorm.models.rows import Flags, Floats, Ints, Labels
+from offnorm.models.scaling import fit_trajectory
+from offnorm.models.scoring.identify import Belief, identify
+from offnorm.models.summary import Why
+from offnorm.models.training.clusters import clusters, outlines, tags_to_differ, without_gaps
+from offnorm.models.training.groups import Group, Plan, enough
+from offnorm.models.training.passages import NOWHERE, STOPPED, is_shutdown, learn_stop
+from offnorm.models.transitions import Stop
 
 _LEAST_SHARE = 0.1
 _ALWAYS_ENOUGH = 2000
 _CHANGE_ROWS = 20
 """How long before it is recognised a change between near modes may have come."""
+_BRIEF_STAY, _MANY_STAYS = 300, 10
+"""A plant that keeps passing from state to state has one mode, with all those states in it."""
+_CAMPAIGN_BATCHES = 3
+_APART = 4.0
 
 
-def enough(examples: Examples) -> bool:
-    if not len(examples):
-        return False
-    if examples.is_batch:
-        return examples.batches >= BATCHES_NEEDED and len(examples) >= rows_needed(0)
-    return len(examples) >= rows_needed(examples.values.shape[1])
+@dataclass
+class Sorted:
+    """group:  (n,), each row's place in `groups`, or STOPPED, or NOWHERE.
+    groups:    their examples are still to be filled in.
+    states:    the rows of each state that recurs within a mode.
+    campaigns: the rows of the newest batches, where they are unlike the rest but like each other.
+    """
+
+    group: Ints
+    groups: list[Group] = field(default_factory=list)
+    stops: list[Stop] = field(default_factory=list)
+    states: list[Flags] = field(default_factory=list)
+    campaigns: list[Flags] = field(default_factory=list)
+
+    def add(self, rows: Flags, examples: Examples, label: str | None, earlier: Mode | None) -> None:
+        self.group[rows] = len(self.groups)
+        self.groups.append(Group(label, examples.take(rows), earlier))
 
 
 def sort(
-    examples: Examples, labels: Labels, plan: Plan, known: list[Mode], aside: Aside
-) -> list[Group]:
-    """The modes among the rows that nobody vouched for, cleaned, in order of first appearance."""
-    groups = []
+    examples: Examples,
+    labels: Labels,
+    plan: Plan,
+    known: list[Mode],
+    stops: list[Stop],
+    aside: Aside,
+) -> Sorted:
+    """The rows that nobody vouched for. `known` are modes that can score them."""
+    found = Sorted(np.full(len(examples), NOWHERE), stops=list(stops))
+    for stop in stops:
+        found.group[stop.matches(examples.values) & ~examples.accepted] = STOPPED
     for label in dict.fromkeys(labels[~examples.accepted].tolist()):
-        alike = examples.take((labels == label) & ~examples.accepted)
-        if not enough(alike):
-            of = "" if label is None else f" of mode {label!r}"
-            aside.append((f"too little history{of} so far", alike.origin))
-            continue
-        rivals = [mode for mode in known if mode.label == label]
-        found = [plan.bounded(rows) for rows in _modes(alike, plan, aside)]
-        for crowd in (part for rows in found for part in _as_known(rows, rivals, aside)):
-            if crowd.is_batch:
-                why, bad = "an abnormal batch", abnormal_batches(crowd, plan.least_spread(crowd))
-            else:
-                why, bad = "an upset", upsets(_own_moves(crowd, plan))
-            aside.append((why, crowd.origin[bad]))
-            groups.append(Group(label, crowd.take(~bad)))
-    return sorted(groups, key=lambda group: group.examples.origin[0])
+        rows = (labels == label) & ~examples.accepted & (found.group == NOWHERE)
+        if rivals := [mode for mode in known if mode.label == label]:
+            _among_known(examples, rows, label, plan, rivals, found, aside)
+        elif enough(examples.take(rows)):
+            for mode in _modes(examples, rows, plan, found, aside):
+                found.add(mode, examples, label, None)
+        else:
+            aside.append((Why.TOO_LITTLE, examples.origin[rows]))
+    return found
 
 
-def _as_known(examples: Examples, known: list[Mode], aside: Aside) -> list[Examples]:
-    """Parts a crowd among modes that are known already, which may lie too close to be found."""
-    if len(known) < 2:
-        return [examples]
-    outside, cost = np.empty((2, len(examples), len(known)))
-    for k, mode in enumerate(known):
-        places = mode.trajectory.places_of(examples) if examples.is_batch else None
-        outside[:, k], cost[:, k] = mode.misfit(examples.values, places, whole=False)
-        if places is not None:
-            outside[places < 0, k] = cost[places < 0, k] = np.inf
-    found = np.array(identify(Belief(), range(len(known)), outside, cost)[0])
-    if examples.is_batch:
-        found = found[np.searchsorted(examples.batch, examples.batch, side="right") - 1]
-    else:
-        for row in np.flatnonzero(np.diff(found)):
-            found[max(row - _CHANGE_ROWS, 0) : row + 1] = -1
-        aside.append(("a change of mode", examples.origin[found < 0]))
-    parts = [examples.take(found == k) for k in range(len(known))]
-    aside += [("too little history of a mode so far", p.origin) for p in parts if not enough(p)]
-    return [part for part in parts if enough(part)]
-
-
-def _own_moves(examples: Examples, plan: Plan) -> Floats:
-    """The watched tags without gaps, less what the context explains."""
-    if not len(plan.context):
+def own_moves(examples: Examples, plan: Plan) -> Floats:
+    """The watched tags without gaps, less what the context and the set points explain."""
+    if not len(plan.drivers):
         return without_gaps(examples.values[:, plan.watched])
     z = fit_trajectory(examples, plan.least_spread(examples)).standardise(examples)
-    sample = z[:: len(z) // plan.most_rows + 1]
-    z -= fit_context(sample, plan.context).explain(z)[0]
+    first = slice(plan.most_rows)
+    context = fit_context(
+        z[first],
+        plan.drivers,
+        plan.set_points,
+        None if examples.is_batch else examples.fresh[first],
+    )
+    z = context.removed(z, examples.fresh)
+    z[:, plan.set_points] = 0.0
     return without_gaps(z[:, plan.watched])
 
 
-def _modes(examples: Examples, plan: Plan, aside: Aside) -> list[Examples]:
-    x, needed = _own_moves(examples, plan), rows_needed(examples.values.shape[1])
-    if examples.is_batch:
-        outline, batch = outlines(examples, x)
-        crowd = crowds(outline, 4, in_time=False)[batch]
+def _among_known(
+    examples: Examples,
+    rows: Flags,
+    label: str | None,
+    plan: Plan,
+    known: list[Mode],
+    found: Sorted,
+    aside: Aside,
+) -> None:
+    """Each row joins the mode that it would be scored in, unless it is part of a new one."""
+    if not rows.any():
+        return
+    mine = examples.take(rows)
+    misfit = np.empty((len(mine), 3, len(known)))
+    for k, mode in enumerate(known):
+        places = mode.trajectory.places_of(mine) if mine.is_batch else None
+        misfit[:, :, k] = mode.misfit(mine.values, places, whole=False)
+        if places is not None:
+            misfit[places < 0, :, k] = np.inf
+    strange, nearest = np.zeros(len(examples), np.bool_), np.full(len(examples), -1)
+    strange[rows] = misfit[:, 1].min(axis=1) > 1
+    if mine.is_batch:
+        batch = np.unique(mine.batch, return_inverse=True)[1]
+        strange[rows] = (np.bincount(batch, strange[rows]) > np.bincount(batch) / 2)[batch]
+    if enough(examples.take(strange)):
+        for crowd in _modes(examples, strange, plan, found, []):
+            values = examples.values[crowd]
+            if not mine.is_batch and _is_a_stop(
+                values, [mode.sample.values for mode in known], plan, found
+            ):
+                found.group[rows & found.stops[-1].matches(examples.values)] = STOPPED
+                rows = rows & ~crowd
+            elif all(_lies_apart(examples.take(crowd), mode) for mode in known):
+                found.add(crowd, examples, label, None)
+                rows = rows & ~crowd
+    modes = np.array(identify(Belief(), range(len(known)), misfit)[0])
+    if mine.is_batch:
+        modes = modes[np.searchsorted(mine.batch, mine.batch, side="right") - 1]
     else:
-        crowd = crowds(x, needed // 2, in_time=True)
-    members = [crowd == number for number in np.unique(crowd)]
-    if len(members) == 1:
-        return [examples]
-    if not examples.is_batch:
-        samples = [examples.values[np.flatnonzero(m)[:_ALWAYS_ENOUGH]] for m in members]
-        samples = [without_gaps(sample[:, plan.watched]) for sample in samples]
-        down = [any(is_shutdown(a, b) for b in samples if b is not a) for a in samples]
-        if not all(down):
-            aside += [
-                ("a shutdown", examples.origin[m]) for m, d in zip(members, down, strict=True) if d
-            ]
-            members = [m for m, d in zip(members, down, strict=True) if not d]
-    running = np.any(members, axis=0)
+        for row in np.flatnonzero(np.diff(modes)):
+            modes[max(row - _CHANGE_ROWS, 0) : row + 1] = -1
+        aside.append((Why.TRANSITION, mine.origin[modes < 0]))
+    nearest[np.isin(examples.origin, mine.origin)] = modes
+    for k, mode in enumerate(known):
+        if (part := rows & (nearest == k) & (found.group == NOWHERE)).any():
+            found.add(part, examples, label, mode)
 
-    def lasts(rows: Flags) -> bool:
-        """A state that came once and briefly is an upset. One that stayed or returned is a mode."""
-        stays = sum(stop - start >= needed // 2 for start, stop in spans(rows))
-        long = rows.sum() >= min(_LEAST_SHARE * running.sum(), _ALWAYS_ENOUGH)
-        return enough(examples.take(rows)) and (examples.is_batch or long or stays >= 3)
 
-    modes = [rows for rows in members if lasts(rows)]
-    if sum(rows.sum() for rows in modes) < 0.6 * running.sum():
+def _lies_apart(examples: Examples, mode: Mode) -> bool:
+    """In enough tags to be another mode, and by more than those may have drifted."""
+    places = mode.trajectory.places_of(examples) if examples.is_batch else None
+    z = without_gaps(mode.deviations(examples.values, places, None, lagging=False)[0])
+    typical = np.median(np.abs(z), axis=0) if examples.is_batch else np.abs(np.median(z, axis=0))
+    far = sum(
+        (typical[each.watched] > _APART * np.sqrt(np.linalg.inv(each.precision).diagonal())).sum()
+        for each in mode.sections
+    )
+    return bool(
+        far >= tags_to_differ(len(mode.watched)) or (places is not None and (places < 0).any())
+    )
+
+
+def _is_a_stop(values: Floats, running: list[Floats], plan: Plan, found: Sorted) -> bool:
+    """If so, it is added to those that are known."""
+    x, *others = (without_gaps(each[:_ALWAYS_ENOUGH, plan.watched]) for each in (values, *running))
+    if any(is_shutdown(x, other) for other in others):
+        if stop := learn_stop(values, np.vstack(running), plan.watched):
+            found.stops.append(stop)
+        return stop is not None
+    return False
+
+
+def _modes(examples: Examples, rows: Flags, plan: Plan, found: Sorted, aside: Aside) -> list[Flags]:
+    """The rows of each mode among these. Stops and campaigns are noted in `found`."""
+    mine, needed = examples.take(rows), rows_needed(examples.values.shape[1])
+    cluster = np.full(len(examples), -1)
+    if mine.is_batch:
+        outline, batch = outlines(mine, own_moves(mine, plan))
+        cluster[rows] = clusters(outline, _CAMPAIGN_BATCHES, in_time=False)[batch]
+        return _recipes(examples, _members(cluster), found, aside)
+    rows = _without_stops(examples, rows, plan, found)
+    cluster[rows] = clusters(own_moves(examples.take(rows), plan), needed // 2, in_time=True)
+    members = _members(cluster)
+    stays = [[stop - start for start, stop in spans(each[rows])] for each in members]
+    if sum(map(len, stays)) >= _MANY_STAYS and rows.sum() < _BRIEF_STAY * sum(map(len, stays)):
+        found.states += members
+        return [rows]
+    # A state that came once and briefly is an upset. One that stayed or returned is a mode.
+    modes = [
+        each
+        for each, lengths in zip(members, stays, strict=True)
+        if enough(examples.take(each))
+        and (
+            each.sum() >= min(_LEAST_SHARE * rows.sum(), _ALWAYS_ENOUGH)
+            or sum(length >= needed // 2 for length in lengths) >= 3
+        )
+    ]
+    if sum(each.sum() for each in modes) < 0.6 * rows.sum():
         # The plant never settled, so its wandering is what there is to learn.
-        return [examples.take(running)]
-    why = "unlike the other batches" if examples.is_batch else "a state too brief to be a mode"
-    aside.append((why, examples.origin[running & ~np.any(modes, axis=0)]))
-    return [examples.take(rows) for rows in modes]
+        return [rows]
+    # The rest go with the mode that they interrupted, where they are upsets unless they recur.
+    number = np.select(modes, range(len(modes)), -1)
+    known = np.flatnonzero(number >= 0)
+    number = number[
+        known[np.maximum(np.searchsorted(known, np.arange(len(number)), "right") - 1, 0)]
+    ]
+    return [rows & (number == k) for k in range(len(modes))]
+
+
+def _members(cluster: Ints) -> list[Flags]:
+    """In the order in which they first came."""
+    return sorted((cluster == number for number in np.unique(cluster[cluster >= 0])), key=np.argmax)
+
+
+def _without_stops(examples: Examples, rows: Flags, plan: Plan, found: Sorted) -> Flags:
+    cluster = np.full(len(examples), -1)
+    x = without_gaps(examples.values[rows][:, plan.watched])
+    cluster[rows] = clusters(x, rows_needed(examples.values.shape[1]) // 2, in_time=True)
+    members = _members(cluster)
+    samples = [x[each[rows]][:_ALWAYS_ENOUGH] for each in members]
+    down = [any(is_shutdown(a, b) for b in samples if b is not a) for a in samples]
+    if all(down):
+        return rows
+    running = np.any(
+        [each for each, is_down in zip(members, down, strict=True) if not is_down], axis=0
+    )
+    for each, is_down in zip(members, down, strict=True):
+        if is_down and (
+            stop := learn_stop(examples.values[each], examples.values[running], plan.watched)
+        ):
+            found.stops.append(stop)
+            found.group[rows & stop.matches(examples.values)] = STOPPED
+            rows = rows & (found.group != STOPPED)
+    return rows
+
+
+def _recipes(examples: Examples, members: list[Flags], found: Sorted, aside: Aside) -> list[Flags]:
+    everything = np.any(members, axis=0)
+    modes = [each for each in members if enough(examples.take(each))]
+    if sum(each.sum() for each in modes) < 0.6 * everything.sum():
+        return [everything]
+    for each in members:
+        if examples.take(each).batches >= BATCHES_NEEDED:
+            continue
+        # The batches to come will be like the newest, if those have all been alike.
+        if each[everything][-each.sum() :].all():
+            found.campaigns.append(each)
+        else:
+            aside.append((Why.UNLIKE_BATCHES, examples.origin[each]))
+    return modes

@@ -1,13 +1,14 @@
-"""Finds what should not be learned: standstills, shutdowns, upsets and abnormal batches."""
+"""Finds what should not be learned: standstills, upsets that did not recur, abnormal batches."""
+
+from typing import NamedTuple
 
 import numpy as np
 
+from offnorm.models import tuning
 from offnorm.models.examples import Examples
 from offnorm.models.gaussian import moving_mean, spans
 from offnorm.models.rows import Flags, Floats
 from offnorm.models.scaling import fit_trajectory
-from offnorm.models.training.bursts import burst_noise, throughout
-from offnorm.models.training.clusters import median_and_spread
 
 _CORE = 0.7
 """The share of the history that is taken to be normal while the rest is judged."""
@@ -15,7 +16,10 @@ _AMPLE_ROWS, _AMPLE_CORE = 1000, 0.6
 """A longer history can spare more rows, so that a fault may fill a third of it."""
 _UPSET = 30.0
 """A lasting mean square, in units of the core's variance, that marks an upset."""
-_MANY_UPSETS = 5
+_ALIKE = 4.0
+"""Episodes whose mean squares are within this factor are of a size."""
+_RESTLESS_SHARE = 0.15
+_FEW_HOLES = 0.1
 _REACH = 7
 _TAGS_AT_ONCE = 100
 _ROWS_TO_LEARN = 5000
@@ -35,49 +39,63 @@ def standstills(values: Floats, blind: Flags) -> Flags:
     return still
 
 
-def is_shutdown(x: Floats, running: Floats) -> bool:
-    """Whether, beside the rows `running`, many tags in x are at zero or most have gone quiet."""
-    (level, _), (usual, spread) = median_and_spread(x), median_and_spread(running)
-    noise, usual_noise = (np.median(np.abs(np.diff(y, axis=0)), axis=0) for y in (x, running))
-    moving = usual_noise > 0
-    if not moving.any():
-        return False
-    quiet = noise < 0.1 * usual_noise
-    zero = (np.abs(level) < 0.03 * np.abs(usual)) & (np.abs(usual) > 5 * spread)
-    lively = (np.abs(usual) < 0.03 * np.abs(level)).any()
-    return bool(quiet[moving].mean() > 0.5 or (zero[moving].mean() >= 0.3 and not lively))
+class Episode(NamedTuple):
+    """Rows far from the calm majority, led by the column `tag`. One that `recurs` is normal."""
+
+    start: int
+    stop: int
+    tag: int
+    recurs: bool
 
 
-def upsets(x: Floats) -> Flags:
-    """Rows of one mode that lie far from its calm majority, in a level or in a relation."""
+def episodes(x: Floats, holed: Flags) -> list[Episode]:
+    """Of one mode, in a level or in a relation. Each takes in its lead-up and its aftermath.
+
+    In the `holed` rows a missing value was drawn in, which would break a tight relation.
+    """
+    holed = holed | np.roll(holed, 1)
+    trusted = ~holed if holed.mean() < _FEW_HOLES else np.ones_like(holed)
     groups = np.array_split(np.arange(x.shape[1]), -(-x.shape[1] // _TAGS_AT_ONCE))
-    unrest = np.hstack([_unrest(x[:, group] + burst_noise(x[:, group])) for group in groups])
-    if not unrest.shape[1]:
-        return np.zeros(len(x), dtype=np.bool_)
-    upset = np.zeros(len(x), dtype=np.bool_)
-    episodes = _episodes(unrest.max(axis=1))
-    # What came many times and filled much of the history will come again.
-    habitual = len(episodes) >= _MANY_UPSETS and throughout(episodes, len(x))
-    room = (1.1 - _CORE) * len(x) / (2 if habitual else 1)
-    if sum(stop - start for start, stop in episodes) > room:
-        # Some tag or other is nearly always astir. Only what briefly stirs many is an upset.
-        episodes, room = _episodes(np.quantile(unrest, 0.6, axis=1)), 0.05 * len(x)
-    for start, stop in sorted(episodes, key=lambda episode: episode[1] - episode[0]):
-        upset[start:stop] = (room := room - (stop - start)) >= 0
-    return upset
+    # A tag that is held between updates has no calm majority to speak of.
+    lively, unrest = (np.diff(x, axis=0) != 0).mean(axis=0) > 0.5, np.zeros(x.shape)
+    for group in (group[lively[group]] for group in groups):
+        unrest[:, group] = _unrest(x[:, group], trusted) if len(group) else 0.0
+    stretches = _stretches(unrest.max(axis=1))
+    peaks = np.reshape(
+        [unrest[start:stop].max(axis=0) for start, stop in stretches], (-1, x.shape[1])
+    )
+    starts, found = np.array([start for start, _ in stretches]), []
+    for (start, stop), peak in zip(stretches, peaks, strict=True):
+        tag = int(peak.argmax())
+        alike = starts[peaks[:, tag] * _ALIKE >= peak[tag]] / len(x)
+        found.append(
+            Episode(start, stop, tag, len(alike) >= tuning.RECURRENCES and _throughout(alike))
+        )
+    lone = sorted(
+        (each for each in found if not each.recurs), key=lambda each: each.stop - each.start
+    )
+    places = np.sort([each.start / len(x) for each in lone])
+    most = _RESTLESS_SHARE if len(lone) > 3 and _throughout(places) else 1.1 - _CORE
+    if sum(each.stop - each.start for each in lone) > most * len(x):
+        # Some tag or other is nearly always astir. Only the briefest can be told from the rest.
+        brief = np.cumsum([each.stop - each.start for each in lone]) <= 0.05 * len(x)
+        return [each for each in found if each.recurs or each in lone[: brief.sum()]]
+    return found
 
 
-def _episodes(size: Floats) -> list[tuple[int, int]]:
-    """An upset takes in its lead-up and its aftermath."""
+def _stretches(size: Floats) -> list[tuple[int, int]]:
     return [(a, b) for a, b in spans(size > _UPSET / 3) if size[a:b].max() > _UPSET]
 
 
-def _unrest(x: Floats) -> Floats:
+def _throughout(places: Floats) -> bool:
+    """Whether episodes are spread over the history. A fault that swings gives many, close by."""
+    first, *between, last = places
+    return bool(last - first > 0.4 and any(first + 0.1 < each < last - 0.1 for each in between))
+
+
+def _unrest(x: Floats, trusted: Flags) -> Floats:
     """(n, tags): the largest smoothed square among each tag's level and residuals."""
-    # A tag that is held between updates has no calm majority to speak of.
-    x = x[:, (np.diff(x, axis=0) != 0).mean(axis=0) > 0.5]
-    if not (tags := x.shape[1]):
-        return x
+    tags = x.shape[1]
     middle = np.median(x, axis=0)
     spread = np.median(np.abs(x - middle), axis=0) / 0.675
     z = ((x - middle) / np.where(spread > 0, spread, x.std(axis=0))).clip(-1e4, 1e4)
@@ -96,7 +114,7 @@ def _unrest(x: Floats) -> Floats:
         size = np.zeros_like(z)
         for now, past in ((np.eye(tags), None), (static, None), (dynamic[:tags], dynamic[tags:])):
             signal = (z - centre) @ now + (0 if past is None else (before - centre) @ past)
-            signal **= 2
+            signal *= signal * trusted[:, None]
             # The median of a normal square is 0.455 variances.
             usual = np.median(signal[:: len(z) // _ROWS_TO_LEARN + 1], axis=0) / 0.455
             usual = np.maximum(usual, signal[core].mean(axis=0)) + 1e-12

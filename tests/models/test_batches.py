@@ -6,7 +6,7 @@ import pytest
 from offnorm.models.errors import ModelError
 from offnorm.models.rows import IDLE, UNKNOWN
 from offnorm.models.scores import Reason
-from offnorm.models.training.clusters import crowds
+from offnorm.models.training.clusters import clusters
 from tests.support.toy_plants import (
     PERIOD,
     above,
@@ -68,7 +68,7 @@ def test_a_count_of_batches_is_not_watched():
 def test_few_batches_need_a_wider_gap_to_be_two_recipes(each, gap, found):
     crowd = np.linspace(-1, 1, each)
     outline = np.outer(np.r_[crowd, crowd + gap], np.ones(20))
-    assert len(set(crowds(outline, 4, in_time=False))) == found
+    assert len(set(clusters(outline, 4, in_time=False))) == found
 
 
 def test_an_alarm_ends_with_its_batch_and_idle_rows_are_not_scored(batch_model):

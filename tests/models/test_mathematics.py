@@ -5,7 +5,7 @@ import pytest
 from scipy import linalg, stats
 
 from offnorm.models.gaussian import fill
-from offnorm.models.limits import effective_rows, joint_limits, kde_limit
+from offnorm.models.limits import effective_sample_size, joint_limits, kde_limit
 from offnorm.models.monitors import mdngnpe, mpnmf
 from offnorm.models.monitors.innovations.predictor import NONE_MISSING
 from tests.support.toy_plants import continuous, smooth_noise
@@ -28,9 +28,9 @@ def test_a_slow_statistic_gets_a_wider_margin_than_the_same_values_shuffled():
     assert kde_limit(slow, 0.005) > 1.2 * kde_limit(rng.permutation(slow), 0.005)
 
 
-def test_effective_rows_tell_noise_from_a_trend():
+def test_effective_sample_size_tell_noise_from_a_trend():
     x = np.column_stack([np.random.default_rng(0).standard_normal(1000), np.arange(1000.0)])
-    noise, trend = effective_rows(x)
+    noise, trend = effective_sample_size(x)
     assert noise > 400
     assert trend < 3
 

@@ -9,6 +9,7 @@ from offnorm.agent.learning.candidates.inputs import JobInputs, NotYet
 from offnorm.agent.learning.details import Details, Retirement, Shift
 from offnorm.agent.learning.job import Candidate, Cause
 from offnorm.agent.pipeline.scorer import for_model
+from offnorm.agent.pipeline.tag_health import name_some
 from offnorm.agent.times import format_time
 from offnorm.models import amend
 from offnorm.models.model import Model
@@ -18,7 +19,9 @@ _FEWEST_ROWS, _MOST_ROWS, _MOST_BATCHES = 60, 500, 4
 
 
 def _amended(inputs: JobInputs, **changes: object) -> Details:
-    return inputs.details.but(course=inputs.details.course.but(**changes), checks=[], replaced=None)
+    return inputs.details.but(
+        course=inputs.details.course.but(**changes), checks=[], replaced=None, widened={}
+    )
 
 
 def rebaseline(inputs: JobInputs) -> tuple[Model, Candidate]:
@@ -44,7 +47,29 @@ def rebaseline(inputs: JobInputs) -> tuple[Model, Candidate]:
     shifts = [*inputs.course.shifts, Shift(time=order.since, tag=order.tag, size=size)]
     offset = f"{abs(size):.4g} {'lower' if size < 0 else 'higher'}"
     why = f"{order.tag} reads {offset} from {format_time(order.since)} on"
-    return model, Candidate(details=_amended(inputs, shifts=shifts), why=why)
+    return model, Candidate(
+        details=_amended(inputs, shifts=shifts).but(accepted=[order.tag]), why=why
+    )
+
+
+def accept_changes(inputs: JobInputs) -> tuple[Model, Candidate]:
+    """The changed tags' levels become their baselines, and the approved ranges take them in."""
+    job = inputs.job
+    changes = {tag: job.changes[tag] for tag in job.order.changed if tag in job.changes}
+    if not changes:
+        raise NotYet(Cause.NOTHING_TO_DO, "the plant has come back")
+    model, shifts = inputs.in_force, list(inputs.course.shifts)
+    for tag, (since, offset) in changes.items():
+        if offset:
+            model = amend.shifted(model, tag, offset)
+            shifts.append(Shift(time=since, tag=tag, size=offset))
+    latest = max(since for since, _ in changes.values())
+    rows = for_model(inputs.archive().last((latest, job.now), _MOST_ROWS), model)
+    moved = [tag for tag, (_, offset) in changes.items() if not offset]
+    model = amend.approving(model, rows, moved, job.widening)
+    details = _amended(inputs, shifts=shifts).as_own_anchor().but(accepted=list(changes))
+    why = f"the changes of {name_some(list(changes))} are accepted"
+    return model, Candidate(details=details, why=why, approved=True)
 
 
 def retire_mode(inputs: JobInputs) -> tuple[Model, Candidate]:

@@ -15,9 +15,9 @@ from offnorm.agent.pipeline.records import Block, Layout, Segment
 from offnorm.agent.pipeline.samples import Quality
 from offnorm.agent.pipeline.scorer import for_model, with_tags
 from offnorm.models.model import Model
-from offnorm.models.rows import UNKNOWN, Ints, Rows
+from offnorm.models.rows import UNKNOWN, Floats, Ints, Rows
 from offnorm.models.scores import Scores
-from offnorm.models.tracking import LONG_GAP
+from offnorm.models.scoring.tracking import LONG_GAP
 
 _STRETCHES = 20
 _NEWEST_STRETCHES = 5
@@ -35,6 +35,10 @@ def span_of(rows: Rows) -> Span:
 def score(model: Model, rows: Rows) -> Scores:
     """From a fresh start, with any tag that the rows lack missing."""
     return model.score(for_model(rows, model), model.start())[0]
+
+
+def index_of(model: Model, rows: Rows) -> Floats:
+    return model.index_of(for_model(rows, model))
 
 
 @dataclass(frozen=True)
@@ -109,6 +113,9 @@ class Archive:
                 parts.append(rows[times_of(rows) >= piece.start])
                 most -= len(parts[-1])
         return Rows.join([self._rows([]), *reversed(parts)])
+
+    def count(self, during: Sequence[Span]) -> int:
+        return sum(self._records.count(piece) for piece in self._within(during))
 
     def stretches(self, allowed: Sequence[Span], most: int) -> tuple[list[Rows], float]:
         """All the samples, or else the newest and an even share of each mode's, oldest first.

@@ -3,13 +3,13 @@
 It is measured against the anchor itself, so it is the sum over all the retrainings since.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
 
 from offnorm.agent.learning.details import Check, Details, Question
-from offnorm.models.limits import effective_rows
+from offnorm.models.limits import effective_sample_size
 from offnorm.models.mode import Mode
 from offnorm.models.model import Model
 from offnorm.models.review import creep
@@ -20,16 +20,23 @@ _MOST_DOUBT = 1.0
 
 
 def creep_within_bound(
-    candidate: Model, anchors: Mapping[int, tuple[Details, Model]], bound: float
+    candidate: Model,
+    anchors: Mapping[int, tuple[Details, Model]],
+    bound: float,
+    free: Collection[str],
 ) -> tuple[Check, float]:
-    """The check, and the creep in standard deviations."""
+    """The check, and the creep in standard deviations.
+
+    It is for steady tags. One that wanders or is `free` shows as a change when it goes too far.
+    """
     moves = [
         (size, tag, number)
         for number, (details, anchor) in anchors.items()
         for size, tag in _moves(details, anchor, candidate)
+        if tag not in free
     ]
     size, tag, number = max(moves, default=(0.0, "no tag", min(anchors)))
-    if _has_unapproved_mode(candidate, [anchor for _, anchor in anchors.values()]):
+    if not free and _has_unapproved_mode(candidate, [anchor for _, anchor in anchors.values()]):
         message = f"the plant has settled in a state that version {min(anchors)} does not know"
         return Check(name=Question.CREEP, passed=False, message=message), size
     message = (
@@ -45,17 +52,21 @@ def _moves(details: Details, anchor: Model, candidate: Model) -> Iterator[tuple[
         found = creep(replace(anchor, modes=(mode,)), candidate)
         doubt = _doubt(mode, details.course.taught.get(mode.id, mode.rows))
         for tag, shift in found.shift.items():
+            if mode.ranges and (mode.wanders or anchor.tags.index(tag) in mode.wandering):
+                continue
             size = max(shift, found.growth[tag]) - float(doubt[anchor.tags.index(tag)])
             yield max(size, 0.0), tag
 
 
 def _doubt(mode: Mode, rows: int) -> Floats:
     """(tags,) how far a short history may be out about a level, in its standard deviations."""
-    reference = mode.reference
+    reference = mode.reference.learned
     if reference.is_batch:
         worth = np.full(reference.values.shape[1], float(reference.batches))
     else:
-        worth = effective_rows(np.nan_to_num(mode.standardise(reference.values, None)))
+        worth = effective_sample_size(
+            np.nan_to_num(mode.deviations(reference.values, None, None)[0])
+        )
     error: Floats = 1 / np.sqrt(worth * rows / len(reference))
     return np.minimum(_STANDARD_ERRORS * error, _MOST_DOUBT)
 

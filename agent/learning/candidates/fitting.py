@@ -5,17 +5,20 @@ from dataclasses import asdict, replace
 import numpy as np
 
 from offnorm.agent.learning import spans
-from offnorm.agent.learning.candidates.archive import times_of
+from offnorm.agent.learning.candidates.archive import span_of, times_of
 from offnorm.agent.learning.candidates.inputs import JobInputs
 from offnorm.agent.learning.candidates.selection import Selection
 from offnorm.agent.learning.details import ITSELF, Course, Details
+from offnorm.agent.learning.job import Purpose
 from offnorm.agent.learning.spans import Span
 from offnorm.models.examples import NO_TIME
 from offnorm.models.model import Model
 from offnorm.models.rows import CONTROL_COLUMNS
 from offnorm.models.settings import Settings
+from offnorm.models.summary import Why
 
 _MOST_SPANS = 100
+ABRUPT_ONLY = ("contrasts",)
 
 
 def fit_candidate(
@@ -31,6 +34,10 @@ def fit_candidate(
     settings = replace(
         settings, context=tuple(t for t in settings.context if t in found.filter.tags)
     )
+    if course.grows_at is None and inputs.course.grows_at is not None:
+        settings = replace(settings, monitors=job.settings.get("monitors", ()))
+    if course.grows_at is not None:
+        settings = replace(settings, monitors=ABRUPT_ONLY)
     if current is None:
         course = course.but(overridden={key: asdict(Settings())[key] for key in job.alarm_keys})
     # So that `score` reads an export of this unit with no options.
@@ -43,6 +50,9 @@ def fit_candidate(
         previous=previous,
         accepted=found.accepted,
     )
+    if course.grows_at is not None:
+        # It has not seen the plant's range yet, so it has none to leave.
+        model = replace(model, modes=tuple(replace(mode, ranges=()) for mode in model.modes))
     used = spans.merge(
         (int(run[0]), int(run[-1]))
         for times in map(times_of, found.ordinary + found.accepted)
@@ -52,11 +62,17 @@ def fit_candidate(
     left_out = +found.filter.left_out
     for aside in model.summary.set_aside:
         left_out[aside.why] += aside.rows
+    if found.ordinary and job.order.purpose not in (Purpose.TEACH, Purpose.REBUILD):
+        # What was too little of a mode is read again, until there is enough.
+        waiting = [
+            each.start or 0 for each in model.summary.set_aside if each.why == Why.TOO_LITTLE
+        ]
+        course = course.but(read_until=min([span_of(found.ordinary[-1])[1] + 1, *waiting]) - 1)
     return model, Details(
         anchor=min(inputs.anchors, default=ITSELF),
         provisional=inputs.details.provisional,
-        start=used[0][0] if used else None,
-        end=used[-1][1] if used else None,
+        start=learned[0][0] if learned else None,
+        end=learned[-1][1] if learned else None,
         left_out=left_out,
         course=course.but(learned=learned, founded=_founded(model, previous, course, found)),
     )

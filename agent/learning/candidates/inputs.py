@@ -1,6 +1,6 @@
 """All that the store holds on one job: the models, people's marks, the alarms and the samples."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
@@ -8,11 +8,13 @@ from typing import Any
 from offnorm.agent.errors import OperationError
 from offnorm.agent.learning import spans
 from offnorm.agent.learning.candidates.archive import Archive
+from offnorm.agent.learning.candidates.false_alarms import forgiven, passing_changes
 from offnorm.agent.learning.details import Course, Details, Retirement
-from offnorm.agent.learning.job import Cause, Job, NoCandidate, are_alike
+from offnorm.agent.learning.job import Cause, Job, NoCandidate, Purpose, are_alike
 from offnorm.agent.learning.records import RecordReader
 from offnorm.agent.learning.spans import Span
-from offnorm.agent.pipeline.records import Layout
+from offnorm.agent.pipeline.records import Alarm, Layout
+from offnorm.agent.times import EARLIEST
 from offnorm.models.amend import forget, shifted
 from offnorm.models.file import loads
 from offnorm.models.model import Model
@@ -35,6 +37,7 @@ class JobInputs:
         self.job = job
         self.period = job.layout.period
         self.is_batch = "batch" in dict(job.layout.controls)
+        self.is_retraining = job.order.purpose is Purpose.RETRAIN
         self._records = records
         self.marks, self.alarms = records.marks(), records.alarms()
         self.details, self.current = Details(), None
@@ -68,7 +71,16 @@ class JobInputs:
         """What the model in force may pass on: nothing that has been marked bad."""
         modes = tuple(mode for mode in self.in_force.modes if mode.id not in self._revoked)
         bad = spans.overlap(self.course.learned, self.bad)
-        return forget(replace(self.in_force, modes=modes), bad)
+        return forget(replace(self.in_force, modes=modes), [*bad, *self._lead_ups_learned])
+
+    @property
+    def _lead_ups_learned(self) -> list[Span]:
+        """Those of the alarms that have come since the model in force was made."""
+        if self.is_batch or (end := self.details.end) is None or not self.is_retraining:
+            return []
+        later = self.alarm_spans(self.course, self.false_alarms)
+        lead_ups = [(start, end) for start, stop in later if start <= end < stop]
+        return spans.subtract(lead_ups, self.normal)
 
     def _stored(self, number: int) -> tuple[Details, Model] | None:
         if (found := self._records.model(number)) is None:
@@ -105,8 +117,29 @@ class JobInputs:
         takes = takes or partial(are_alike, layout)
         return Archive(self._records, layout, self.course, self.job.now, takes, in_service)
 
-    def alarm_spans(self, course: Course) -> list[Span]:
-        counted = [alarm for alarm in self.alarms if alarm.model_id >= course.void_before]
+    def alarm_spans(self, course: Course, but: Sequence[Alarm] = ()) -> list[Span]:
+        spared = {alarm.id for alarm in but}
+        counted = [
+            a for a in self.alarms if a.model_id >= course.void_before and a.id not in spared
+        ]
         if self.is_batch:
             return spans.merge((alarm.raised, alarm.raised) for alarm in counted)
-        return spans.merge(spans.alarm_span(a, self.period, self.job.now) for a in counted)
+        lead_ups = [spans.alarm_span(alarm, self.period, self.job.now) for alarm in counted]
+        return spans.merge([*lead_ups, *passing_changes(self.job.settled)])
+
+    @cached_property
+    def false_alarms(self) -> list[Alarm]:
+        """Those that retraining may learn from. A batch with an alarm needs a person's word."""
+        return [] if self.is_batch else forgiven(self.alarms, self.bad, self.period)
+
+    @property
+    def carries_its_rows(self) -> bool:
+        return all(len(mode.reference) >= mode.rows for mode in self.in_force.modes)
+
+    @property
+    def unread(self) -> list[Span]:
+        """The time whose samples the model in force does not carry."""
+        read = self.course.read_until
+        # A clock that has been set back leaves everything new.
+        read = read if self.carries_its_rows and read <= self.job.now else EARLIEST
+        return [(read + 1, self.job.now)]

@@ -6,19 +6,20 @@ from itertools import islice
 
 from offnorm.agent.learning import spans
 from offnorm.agent.learning.candidates import gate
-from offnorm.agent.learning.candidates.amendments import rebaseline, retire_mode
+from offnorm.agent.learning.candidates.amendments import accept_changes, rebaseline, retire_mode
 from offnorm.agent.learning.candidates.archive import span_of
 from offnorm.agent.learning.candidates.creep import creep_within_bound
 from offnorm.agent.learning.candidates.fitting import fit_candidate
 from offnorm.agent.learning.candidates.inputs import JobInputs, NotYet
 from offnorm.agent.learning.candidates.sample_filter import STOOD_STILL
-from offnorm.agent.learning.candidates.selection import select, without_thin_modes
+from offnorm.agent.learning.candidates.selection import Selection, select, without_thin_modes
 from offnorm.agent.learning.candidates.steady_state import STATE_ROWS, end_of_normal_period
 from offnorm.agent.learning.candidates.validation import confirmed_faults, hold_out
-from offnorm.agent.learning.details import Check
+from offnorm.agent.learning.details import Check, Course
 from offnorm.agent.learning.job import Candidate, Cause, Job, NoCandidate, Outcome, Purpose
 from offnorm.agent.learning.records import RecordReader
-from offnorm.agent.times import EARLIEST, format_time
+from offnorm.agent.learning.spans import Span
+from offnorm.agent.times import DAY, EARLIEST, format_time
 from offnorm.models.errors import ModelError
 from offnorm.models.file import dumps
 from offnorm.models.model import Model
@@ -27,6 +28,8 @@ from offnorm.models.needs import BATCHES_NEEDED, rows_needed
 _LASTING_ROWS = 60
 """A period marked normal that is shorter than this was a passing false alarm."""
 _FITTING_BATCHES = 2
+_GROWN = 2 * DAY
+"""The running time in which a model has seen a daily cycle recur."""
 
 Made = tuple[Model, Candidate]
 
@@ -39,7 +42,12 @@ def work(job: Job, records: RecordReader) -> tuple[Outcome, bytes]:
     except NotYet as refusal:
         return refusal.outcome, b""
     except ModelError as error:
-        final = job.order.purpose in (Purpose.REBASELINE, Purpose.RETIRE_MODE, Purpose.TEACH)
+        final = job.order.purpose in (
+            Purpose.REBASELINE,
+            Purpose.ACCEPT,
+            Purpose.RETIRE_MODE,
+            Purpose.TEACH,
+        )
         return NoCandidate(
             cause=Cause.CANNOT_BE_DONE, why=str(error), more=None if final else job.to_collect // 2
         ), b""
@@ -85,6 +93,7 @@ def learn(inputs: JobInputs) -> Made:
             have=have,
             note=found.filter.shortfall.lstrip("; "),
         )
+    course = _young_or_not(inputs, found, course) if job.is_early and not order.who else course
     model, details = fit_candidate(inputs, found, course, None)
     checks = [] if job.current is None else [_known_faults(inputs, model)]
     period = " to ".join(format_time(each or 0) for each in (details.start, details.end))
@@ -92,6 +101,26 @@ def learn(inputs: JobInputs) -> Made:
         details=details.as_own_anchor().but(provisional=True, checks=checks),
         why=f"learned from {period}",
     )
+
+
+def _young_or_not(inputs: JobInputs, found: Selection, course: Course) -> Course:
+    """A young model learns again each time that its history has doubled."""
+    seen = found.stored * inputs.period
+    more = max(min(seen, _GROWN - seen), _GROWN // 100)
+    return course.but(grows_at=None if seen >= _GROWN else inputs.job.now + more)
+
+
+def grow(inputs: JobInputs) -> Made:
+    """From all that there is, in place of a young model."""
+    before = inputs.course
+    course = before.of_the_samples().but(overridden=before.overridden)
+    since = inputs.details.start or EARLIEST
+    found = select(
+        inputs, [(since, inputs.job.now)], course, afresh=True, false_alarms=inputs.false_alarms
+    )
+    model, details = fit_candidate(inputs, found, _young_or_not(inputs, found, course), None)
+    details = details.as_own_anchor().but(checks=[_known_faults(inputs, model)])
+    return model, Candidate(details=details, why="it has seen more of the plant")
 
 
 def _mostly_in_alarm(inputs: JobInputs, since: int) -> bool:
@@ -119,9 +148,17 @@ def _still_fitted(inputs: JobInputs) -> bool:
 
 
 def retrain(inputs: JobInputs) -> Made:
-    """On all that is clean but the newest, which tests it."""
+    """From what the model in force has learned, and the clean samples since.
+
+    The newest of those are held out, to test it.
+    """
+    if inputs.course.grows_at is not None:
+        return grow(inputs)
     job, current, anchor = inputs.job, inputs.in_force, inputs.anchor
-    found = select(inputs, [(EARLIEST, job.now)], inputs.course, new_tags=True)
+    false_alarms = [(each.onset, each.cleared or each.raised) for each in inputs.false_alarms]
+    unlearned = spans.subtract(false_alarms, inputs.course.learned)
+    allowed = [*inputs.unread, *unlearned]
+    found = select(inputs, allowed, inputs.course, new_tags=True, false_alarms=inputs.false_alarms)
     ordinary, held_out = hold_out(inputs, found)
     found = replace(found, ordinary=without_thin_modes(inputs, ordinary))
     model, details = fit_candidate(inputs, found, inputs.course.but(taught={}), inputs.inheritable)
@@ -132,21 +169,29 @@ def retrain(inputs: JobInputs) -> Made:
             f"too few {inputs.clean_words} of any one mode to add to the model",
             more=more,
         )
-    close, size = creep_within_bound(model, inputs.anchors, job.max_creep)
+    cried_wolf = bool(unlearned)
+    free = {*job.changes, *(each.tag for each in job.settled)}
+    close, size = creep_within_bound(model, inputs.anchors, job.max_creep, free)
     checks = [
-        gate.limits_hold(model, anchor, held_out),
+        gate.limits_hold(model, [anchor, current], held_out),
         _known_faults(inputs, model),
-        gate.catches_test_faults(model, anchor, max(held_out, key=len)),
-        gate.keeps_sensitivity(model, anchor, current, held_out),
+        gate.catches_test_faults(model, [anchor, current], max(held_out, key=len), cried_wolf),
+        gate.keeps_sensitivity(model, anchor, current, held_out, bool(inputs.false_alarms), free),
         close,
     ]
-    details = details.but(checks=checks, creep=size)
+    widened = gate.widened(model, current) if cried_wolf else {}
+    details = details.but(checks=checks, creep=size, widened=widened)
     new_product = {m.label for m in model.modes} - {m.label for m in current.modes} - {None}
     if new_product or set(model.tags) != set(current.tags):
         # Nobody has said that a new product or tag was normal in the period that it is known from.
         unconfirmed = bool(new_product or set(model.tags) - set(current.tags))
         details = details.as_pioneer().but(provisional=details.provisional or unconfirmed)
     return model, Candidate(details=details, why="it passed the gate")
+
+
+def _not_carried(inputs: JobInputs) -> list[Span]:
+    """The time that the model in force has learned, if its file has only a sample of that."""
+    return [] if inputs.carries_its_rows else inputs.course.learned
 
 
 def teach(inputs: JobInputs) -> Made:
@@ -159,13 +204,11 @@ def teach(inputs: JobInputs) -> Made:
             f"the unit learned afresh from {format_time(course.since)}, which is later",
         )
     period = order.since, end_of_normal_period(inputs)
-    found = select(inputs, course.learned, course, taught=period)
+    found = select(inputs, _not_carried(inputs), course, taught=period)
     taught = [rows for rows in found.accepted if spans.overlap([span_of(rows)], [period])]
     if not taught:
-        raise NotYet(
-            Cause.CANNOT_BE_DONE,
-            f"no usable samples are stored for that period{found.filter.shortfall}",
-        )
+        why = select(inputs, [], course, taught=period, only_taught=True).filter.shortfall
+        raise NotYet(Cause.CANNOT_BE_DONE, f"no usable samples are stored for that period{why}")
     model, details = fit_candidate(inputs, found, course, inputs.inheritable)
     rows = sum(map(len, taught))
     new_modes = {mode.id for mode in model.modes} - {mode.id for mode in inputs.in_force.modes}
@@ -178,7 +221,7 @@ def teach(inputs: JobInputs) -> Made:
         course=details.course.but(taught=course.taught | dict.fromkeys(new_modes, rows)),
     )
     # The anchor moves only if it must, or each small verdict would wipe out the creep so far.
-    close, size = creep_within_bound(model, inputs.anchors, inputs.job.max_creep)
+    close, size = creep_within_bound(model, inputs.anchors, inputs.job.max_creep, ())
     new_state = rows >= _LASTING_ROWS and not gate.accepts(inputs.anchor, taught).passed
     departs = bool(new_modes) or new_state or not close.passed
     return model, Candidate(
@@ -196,7 +239,7 @@ def rebuild(inputs: JobInputs) -> Made:
         raise NotYet(Cause.NOTHING_TO_DO, "the model in force has not learned that period")
     try:
         model, details = fit_candidate(
-            inputs, select(inputs, course.learned, course), course, inheritable
+            inputs, select(inputs, _not_carried(inputs), course), course, inheritable
         )
     except ModelError:
         # Too little is left, so what has come since must make up for it, unconfirmed as it is.
@@ -214,7 +257,9 @@ def rebuild(inputs: JobInputs) -> Made:
         details = details.but(provisional=True)
     if any(spans.overlap(each.course.learned, inputs.bad) for each, _ in inputs.anchors.values()):
         details = details.as_own_anchor()
-    details = details.but(checks=[_known_faults(inputs, model)])
+    details = details.but(
+        checks=[_known_faults(inputs, model), gate.rebuilt_as_sensitive(model, inputs.in_force)]
+    )
     return model, Candidate(details=details, why="rebuilt without the periods marked bad")
 
 
@@ -225,5 +270,6 @@ _MAKERS: dict[Purpose, Callable[[JobInputs], Made]] = {
     Purpose.TEACH: teach,
     Purpose.REBUILD: rebuild,
     Purpose.REBASELINE: rebaseline,
+    Purpose.ACCEPT: accept_changes,
     Purpose.RETIRE_MODE: retire_mode,
 }

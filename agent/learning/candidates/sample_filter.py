@@ -7,16 +7,16 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from offnorm.agent.learning import spans
-from offnorm.agent.learning.candidates.archive import Batch, score, times_of
+from offnorm.agent.learning.candidates.archive import Batch, index_of, score, times_of
 from offnorm.agent.learning.spans import LEAST_LEAD_UP, Span
 from offnorm.agent.pipeline.scorer import for_model, with_tags
 from offnorm.agent.pipeline.stillness import frozen
 from offnorm.models.gaussian import spans as runs
 from offnorm.models.model import Model
 from offnorm.models.rows import UNKNOWN, Flags, Floats, Rows
-from offnorm.models.scores import Reason
 
 IN_ALARM = "in an alarm or its lead-up"
+MARKED_BAD = "marked bad"
 STOOD_STILL = "the plant stood still"
 _MISSING, _FROZEN = "without a good value", "a frozen tag"
 _BAD_BATCH = "in a batch with a bad or frozen tag"
@@ -32,7 +32,7 @@ _FULL_LENGTH = 0.95
 class SampleFilter:
     """tags:  those that are to be learned.
     current:  the model in force, which knows how long each tag may stand still.
-    anchors:  the approved models. What they would alarm on is not learned, whoever was in force.
+    judges:   approved models. What they would alarm on is not learned, whoever was in force.
     retired:  each retired mode: the time that it goes for, a model that had it, and its id.
     normal:   the time that people have called normal, which no alarm speaks against.
     may_stand_still: samples in which nearly all the tags rest are not held against it.
@@ -41,7 +41,7 @@ class SampleFilter:
 
     tags: tuple[str, ...]
     current: Model | None
-    anchors: Sequence[Model]
+    judges: Sequence[Model]
     retired: Sequence[tuple[Sequence[Span], Model, int]]
     alarms: Sequence[Span]
     bad: Sequence[Span]
@@ -59,7 +59,7 @@ class SampleFilter:
         """The end of a sentence that says why there are too few samples."""
         if (why := self.main_reason) is None:
             return ""
-        ((tag, count),) = self._bad_by_tag.most_common(1)
+        tag, count = next(iter(self._bad_by_tag.most_common(1)), ("", 0))
         culprit = f", mostly {tag}" if count and why in (_MISSING, _FROZEN, _BAD_BATCH) else ""
         return f"; {self.left_out[why]:,} samples left out: {why}{culprit}"
 
@@ -71,11 +71,14 @@ class SampleFilter:
         unscored, abnormal = self._exclusions(rows)
         if not self.may_stand_still:
             unscored[STOOD_STILL] = _resting(rows.values).mean(axis=1) > _RESTING_SHARE
-        bad_values = {_MISSING: missing.any(axis=1), _FROZEN: frozen.any(axis=1)}
+        # A model in force knows enough of each tag to learn from a sample that lacks a few.
+        most = 0.0 if self.current is None else 0.5
+        lacking = (missing | frozen).mean(axis=1) > most
+        bad_values = {_MISSING: lacking & missing.any(axis=1), _FROZEN: lacking}
         for why, flags in (unscored | abnormal | bad_values).items():
             self.left_out[why] += int((flags & kept).sum())
             kept &= ~flags
-        return rows[kept]
+        return replace(rows, values=np.where(frozen, np.nan, rows.values))[kept]
 
     def batches(self, batches: Iterable[Batch]) -> list[Rows]:
         """The whole, clean ones."""
@@ -116,18 +119,20 @@ class SampleFilter:
     def _exclusions(self, rows: Rows) -> tuple[dict[str, Flags], dict[str, Flags]]:
         """Why samples are not the plant at work, and why they may not be normal."""
         times = times_of(rows)
-        idle, changing, retired = np.zeros((3, len(rows)), np.bool_)
+        idle, retired = np.zeros((2, len(rows)), np.bool_)
         for role, labels in rows.controls.items():
             idle |= (labels == UNKNOWN) | ((labels == "0") & (role == "running"))
         alarmed = stored = spans.covers(self.alarms, times)
-        for anchor in self.anchors:
-            scores = score(anchor, rows)
-            changing |= scores.reason == Reason.CHANGING_MODE
-            alarmed = alarmed | with_lead_ups(stored | scores.alarm, scores.index)
+        for judge in self.judges:
+            alarmed = alarmed | score(judge, rows).alarm
+        if self.current is not None and "batch" not in rows.controls:
+            alarmed = (
+                with_lead_ups(stored, index_of(self.current, rows)) if stored.any() else stored
+            )
         for during, model, mode in self.retired:
             retired |= spans.covers(during, times) & (score(model, rows).mode == mode)
-        return {"the unit was not running": idle, "a change of mode": changing}, {
-            "marked bad": spans.covers(self.bad, times),
+        return {"the unit was not running": idle}, {
+            MARKED_BAD: spans.covers(self.bad, times),
             "in a retired mode": retired,
             IN_ALARM: alarmed & ~spans.covers(self.normal, times),
         }

@@ -11,7 +11,9 @@ from offnorm.agent.learning.candidates.inputs import JobInputs, NotYet
 from offnorm.agent.learning.candidates.selection import Selection
 from offnorm.agent.learning.job import Cause
 from offnorm.agent.pipeline.records import Layout
-from offnorm.models.rows import Rows
+from offnorm.agent.pipeline.scorer import for_model
+from offnorm.models.model import Model
+from offnorm.models.rows import Ints, Rows
 
 # Samples and batches: the fewest held out on a schedule, and when a person asks.
 _HELD_OUT = {False: (200, 50), True: (2, 1)}
@@ -27,12 +29,14 @@ def hold_out(inputs: JobInputs, found: Selection) -> tuple[list[Rows], list[Rows
     """
     job, pieces, asked = inputs.job, found.ordinary, inputs.job.order.who is not None
 
+    running = [] if inputs.is_batch else [_running_times(inputs.in_force, rows) for rows in pieces]
+
     def count_after(time: int | None) -> int:
         # A clock that has been set back leaves everything new.
         time = None if time is None or time > job.now else time
         if inputs.is_batch:
             return sum(time is None or span_of(rows)[0] > time for rows in pieces)
-        return sum(int((times_of(r) > time).sum()) if time else len(r) for r in pieces)
+        return sum(int((times > time).sum()) if time else len(times) for times in running)
 
     unseen, fewest = count_after(inputs.details.end), _HELD_OUT[inputs.is_batch][asked]
     more = (fewest if asked else fewest + max(fewest // 2, 1)) - unseen
@@ -44,10 +48,16 @@ def hold_out(inputs: JobInputs, found: Selection) -> tuple[list[Rows], list[Rows
     held = max(fewest, unseen // 4)
     if inputs.is_batch:
         return list(pieces[:-held]), list(pieces[-held:])
-    cut = np.concatenate([times_of(rows) for rows in pieces])[-held]
+    cut = np.concatenate(running)[-held]
     before = [rows[times_of(rows) < cut] for rows in pieces]
     after = [rows[times_of(rows) >= cut] for rows in pieces]
     return list(filter(len, before)), list(filter(len, after))
+
+
+def _running_times(model: Model, rows: Rows) -> Ints:
+    if not model.transitions.stops:
+        return times_of(rows)
+    return times_of(rows)[~model.transitions.stopped(for_model(rows, model).values)]
 
 
 def confirmed_faults(inputs: JobInputs) -> list[Fault]:

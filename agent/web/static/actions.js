@@ -160,3 +160,19 @@ export const approve = (unit, version) => confirmed("Approve", "approve", { unit
 
 export const retireMode = (unit, mode) => confirmed("Retire", "retire-mode", { unit, mode },
   `Retire mode ${mode}`, "Running in this mode will no longer count as normal.");
+
+export const acceptChanges = ({ name: unit, changes }) => confirmed("Accept", "accept", { unit, tags: changes.map(({ tag }) => tag) },
+  `Accept the changes of ${unit}`, "You confirm that the unit runs as it should. It is normal from now on, and later changes are measured from here.");
+
+export const changeFault = ({ name: unit, changes }) => askFirst("Fault", "change-fault", {
+  title: "Call a change a fault",
+  text: "It is an alarm again, until the plant comes back. Later models must catch it.",
+  fields: () => [
+    changes.length > 1 && field("Change", oneOf("tag", { "": "All of them", ...Object.fromEntries(changes.map(({ tag }) => [tag, tag])) })),
+    field("Name of the fault", line("fault", true)),
+  ],
+  body: ({ tag, fault }) => ({ unit, fault, tags: tag ? [tag] : [] }),
+});
+
+export const acceptUnwatched = (unit, tags) => confirmed("Accept as unwatched", "accept-unwatched", { unit },
+  "Agree that these tags are not watched", `${tags.join(", ")}. You are still told if one that never moved begins to.`);

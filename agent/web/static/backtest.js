@@ -5,7 +5,7 @@ import { clockAxis } from "./draw/axes.js";
 import { chart } from "./draw/chart.js";
 import { h, render } from "./draw/dom.js";
 import { SECOND, capital, count, duration, localTimes, percent, plural, stamp, zone } from "./draw/format.js";
-import { batchLane, faultLane, modeLane, ratioLane, statisticLanes, tagLane } from "./draw/lanes.js";
+import { batchLane, changeLane, faultLane, modeLane, ratioLane, statisticLanes, tagLane } from "./draw/lanes.js";
 import { empty, facts, panel, table } from "./draw/parts.js";
 
 const { name, version, findings, chart: drawn } = JSON.parse(document.querySelector("#data").textContent);
@@ -27,6 +27,7 @@ function summaryPanel() {
       faults.length > 0 && ["Faults caught", `${some(faults, "caught")} of ${count(faults.length)}`],
       ["False alarms", weekly === null ? null : `${count(findings.false_alarms)}, or ${weekly.toFixed(2)} a week`],
       ["Normal time in alarm", inAlarm === null ? null : percent(inAlarm)],
+      ["Changed", findings.changed_seconds ? lasting(findings.changed_seconds) : "never"],
       ["Not watched", blind.length ? lasting(blind.reduce((sum, [, seconds]) => sum + seconds, 0)) : "never"],
       findings.idle_seconds > 0 && ["Idle", lasting(findings.idle_seconds)],
       decisions !== null && ["An engineer's decisions", count(decisions)],
@@ -56,6 +57,7 @@ function chartPanel() {
     faultLane(findings.faults),
     cells.mode.some((mode) => mode > 1) && modeLane(cells),
     batchLane(cells),
+    changeLane(drawn.changed),
     ratioLane({ title: "Index", note: shown, height: 170, cells, values: cells.index, alarms, main: true }),
     ...drawn.tags.map((trend) => tagLane({ trend, alarms, height: 100, note: "often blamed" })),
     ...statisticLanes(cells, alarms),

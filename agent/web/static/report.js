@@ -6,7 +6,7 @@ import { clockAxis, rowAxis } from "./draw/axes.js";
 import { chart } from "./draw/chart.js";
 import { h, render } from "./draw/dom.js";
 import { count, duration, percent, plural, stamp, zone } from "./draw/format.js";
-import { batchLane, modeLane, ratioLane, statisticLanes, tagLane } from "./draw/lanes.js";
+import { batchLane, changeLane, modeLane, ratioLane, statisticLanes, tagLane } from "./draw/lanes.js";
 import { empty, facts, modesTable, panel, sensitivityTable, table } from "./draw/parts.js";
 
 const report = JSON.parse(document.querySelector("#data").textContent);
@@ -44,6 +44,7 @@ function filePanel(file, view) {
   const lanes = [
     report.modes.length > 1 && modeLane(cells, modeLabels),
     batchLane(cells),
+    changeLane(file.changed),
     ratioLane({ title: "Index", note: shown, height: 170, cells, values: cells.index, alarms, main: true }),
     ...file.tags.map((trend) => tagLane({ trend, alarms, height: 100, note: "against its expected band" })),
     ...statisticLanes(cells, alarms),
@@ -61,7 +62,8 @@ function filePanel(file, view) {
       view.alarm ? alarmList(file.alarms, view.alarm, axisOf(file), lengthOf, (alarm) => change(view, { alarm })) : empty(noAlarm(file))));
 }
 
-function noAlarm({ rows, scored }) {
+function noAlarm({ rows, scored, changed }) {
+  if (changed.length) return "No alarm, but the unit has changed: it left the range that the model learned.";
   if (!scored) return "No row could be scored.";
   return scored < rows ? `No alarm in the ${count(scored)} of ${plural(rows, "row")} that were scored.` : "No alarm.";
 }

@@ -21,6 +21,7 @@ const STATES = {
   degraded: ["Degraded", TRIANGLE, "M10 8v4m0 2.7v.1", "warning"],
   unknown: ["Unknown", BOX, "M7.8 8.2a2.2 2.2 0 1 1 2.2 2.2v1m0 2.5v.1", "warning"],
   not_scored: ["Not scored", TRIANGLE, "M7.5 13h5", "warning"],
+  changed: ["Changed", BOX, "M6 13h4V7h4", "changed"],
   learning: ["Learning", RING, "M10 6v4l2.8 2"],
   shelved: ["Shelved", BOX, "M3 8h14M8 11.5h4"],
   out_of_service: ["Out of service", RING, "M5 15L15 5"],
@@ -65,7 +66,9 @@ export function summary(status) {
   const alarms = openAlarms(status).filter(needsAction);
   const [open, waiting] = [plural(alarms.length, "alarm"), alarms.filter(awaitsAcknowledgement).length];
   const alarming = alarms.length > 0 && (waiting ? ["unacknowledged", `${open}, ${waiting} unacknowledged`] : ["acknowledged", open]);
-  if (alarming || sight) return [alarming, sight].filter(Boolean);
+  const changed = status.units.filter(({ changes }) => changes.length).length;
+  const found = [alarming, sight, changed > 0 && ["changed", `${plural(changed, "unit")} changed`]].filter(Boolean);
+  if (found.length) return found;
   return [some("silenced", "shelved", "out_of_service") || some("learning", "learning") || ["normal", "No alarms"]];
 }
 

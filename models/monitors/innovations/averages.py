@@ -12,17 +12,17 @@ import numpy as np
 from offnorm.models.monitors.innovations.predictor import LEVEL, RESIDUAL, SIGNALS, STATIC, TIED
 from offnorm.models.rows import Floats
 
-SQUARE, ECHO = SIGNALS, SIGNALS + 1
+SQUARE, AUTOCOVARIANCE = SIGNALS, SIGNALS + 1
 """The residual times itself, and times the sum of a few predecessors."""
 
 # What is averaged, and the weight of the newest row, under the statistic that reports it.
 BANK = {
     "shift": ((RESIDUAL, 0.25), (RESIDUAL, 0.06), (RESIDUAL, 0.015)),
-    "noise": ((SQUARE, 0.2), (SQUARE, 0.02), (ECHO, 0.02)),
+    "noise": ((SQUARE, 0.2), (SQUARE, 0.02), (AUTOCOVARIANCE, 0.02)),
     "level": ((STATIC, 0.3), (STATIC, 0.04), (TIED, 0.3), (LEVEL, 0.4)),
 }
 SOURCE = np.array([source for group in BANK.values() for source, _ in group])
-RATE = np.array([rate for group in BANK.values() for _, rate in group])
+LAMBDA = np.array([rate for group in BANK.values() for _, rate in group])
 FIRSTS = np.cumsum([0, *map(len, BANK.values())])[:-1]
 QUADRATIC = SOURCE[:, None] >= SQUARE
 

@@ -1,106 +1,120 @@
-"""Sets the limit of every average of every tag, from held-out rows.
+"""Sets the control limit of every EWMA of every tag, from held-out rows.
 
-Each tag has limits of its own, so a wild tag blinds only itself. White noise gives the least
-limits; the held-out rows, and doubt about how much they have shown, can only widen them.
+Each tag has limits of its own, so a wild tag blinds only itself. A signal that wandered has a tiny
+effective sample size, so its limits lie far out, and the contrasts monitor watches it instead.
 """
 
 from dataclasses import replace
-from itertools import repeat
+from itertools import pairwise
 
 import numpy as np
 
+from offnorm.models import tuning
 from offnorm.models.gaussian import moving_mean
-from offnorm.models.limits import effective_rows, kde_limit, residual_drift, wander
+from offnorm.models.limits import (
+    control_limits,
+    effective_sample_size,
+    pooled_limit,
+    student_bound,
+)
 from offnorm.models.monitors.innovations import averages
 from offnorm.models.monitors.innovations.averages import (
-    ECHO,
+    AUTOCOVARIANCE,
     FIRSTS,
+    LAMBDA,
     QUADRATIC,
-    RATE,
     SOURCE,
     SQUARE,
 )
 from offnorm.models.monitors.innovations.monitor import STATISTICS, Innovations
 from offnorm.models.monitors.innovations.predictor import (
     LEVEL,
-    NONE_MISSING,
     RESIDUAL,
     SIGNALS,
-    STATIC,
-    TIED,
     Predictor,
     straighten,
 )
 from offnorm.models.monitors.innovations.regression import fit_predictor
 from offnorm.models.monitors.protocol import Fitted, Method, Training
-from offnorm.models.rows import Floats
+from offnorm.models.rows import Flags, Floats
 
-SWINGS = 16
-"""Slow averages see so small a drift that a level must have swung this often to be trusted."""
 _TIME_CONSTANTS = 15
-"""The history that an average needs, in its own time constants."""
-_ROWS_PER_ECHO, _ROWS_TO_BEND = 450, 900
-_FEW_ROWS, _FEW_BATCHES = 250, 8
-"""A history this short doubles the limits. One six times as long adds a tenth."""
-_HIDDEN_ROOM, _HIDDEN_ROWS = 2.4, 500
-"""The most that a residual may yet drift, in its deviations, after a history of so few rows."""
-_TIGHT = 2.0
-"""A tag is in a relation if the others tell its value this many times better than its mean does."""
-_BRIEF = (SOURCE >= SQUARE) | (np.isin(SOURCE, (RESIDUAL, STATIC)) & (RATE > 0.05))
-"""The averages that one brief stage of a batch can raise. Each batch gives just one look at that
-stage, so the history has shown little of their tails, and they get this margin."""
-_BRIEF_MARGIN = 1.3
+"""The history that an EWMA needs, in its own time constants."""
+_ROWS_PER_LAG, _ROWS_FOR_CURVATURE = 450, 900
 
 
 def fit(data: Training) -> Fitted:
     count, tags = data.z.shape
-    if data.length == 1:
-        drift = residual_drift(np.hstack([data.z, data.context]))[:tags]
-        data = replace(data, wander=np.maximum(data.wander, drift))
     predictor, signals = fit_predictor(data)
     scale = _scale(signals, data)
     signals /= scale[data.places]
-    bend = _bend(signals.reshape(count, SIGNALS, tags)) * (
-        data.length == 1 and count >= _ROWS_TO_BEND
-    )
-    straighten(signals, bend)
-    rates = np.maximum(RATE, min(_TIME_CONSTANTS / count, 0.2))[:, None]
-    # A longer echo finds slower disturbances, but needs more history to tell them from misfit.
-    span = min(count // _ROWS_PER_ECHO, 3) or 1
-    means, _ = averages.inputs_of(signals, np.zeros((span, tags)))
-    usual = np.maximum(means.mean(axis=0) * QUADRATIC, SOURCE[:, None] == SQUARE)
-    means -= usual
-    means *= rates
-    for stretch in np.split(means, np.flatnonzero(data.fresh)[1:]):
-        averages.average(stretch, 0 * usual, repeat(1 - rates), np.array(-np.inf), np.array(np.inf))
-
-    rate = data.false_rate / (len(RATE) + 1)
+    curvature = np.zeros((SIGNALS, tags))
+    if data.length == 1 and count >= _ROWS_FOR_CURVATURE:
+        curvature = _curvature(signals.reshape(count, SIGNALS, tags))
+    straighten(signals, curvature)
+    lambdas = np.maximum(LAMBDA, min(_TIME_CONSTANTS / count, 0.2))[:, None]
+    # More lags find slower disturbances, but need more history to tell them from misfit.
+    lags = min(count // _ROWS_PER_LAG, 3) or 1
+    inputs, _ = averages.inputs_of(signals, np.zeros((lags, tags)))
+    usual = np.maximum(inputs.mean(axis=0) * QUADRATIC, SOURCE[:, None] == SQUARE)
+    inputs -= usual
+    budget = data.budget
+    bound = np.zeros(usual.shape)
     # Rows that a residual remembers. The estimate is noisy, so only a plain excess counts.
     memory = np.ones(tags)
     if data.length == 1:
-        memory = np.maximum(0.35 * count / effective_rows(signals[:, :tags]), 1.0)
-    each = zip(means.swapaxes(0, 1), SOURCE, rates[:, 0], strict=True)
-    limit = np.array([_limit(mine, source, weight, memory, rate) for mine, source, weight in each])
-    limit[SOURCE == ECHO] *= 1 + 0.1 * (span - 1)
-    strays = 3 * _strays(predictor, signals, scale, data)
-    limit = np.hypot(limit, strays[SOURCE]) + _swelling(strays[RESIDUAL] ** 2, span)
-    if data.length > 1:
-        limit[_BRIEF] *= _BRIEF_MARGIN
-    else:
-        limit = _with_hidden_drift(limit, _lasting(predictor) / scale, count, span)
-    shortness = _FEW_BATCHES / len(np.unique(data.part)) if data.length > 1 else _FEW_ROWS / count
-    limit *= 1 + shortness**1.3
-    sizes = averages.sizes_of(means)
-    sizes /= limit
-    # Real tags have heavier tails than the formulas allow, which shows in the largest of them.
-    for first, stop in zip(FIRSTS, [*FIRSTS[1:], None], strict=True):
-        margin = max(kde_limit(sizes[:, first:stop].max(axis=(1, 2)), 2 * rate), 1.0)
-        limit[first:stop] *= margin
-        sizes[:, first:stop] /= margin
+        memory = np.maximum(0.35 * count / effective_sample_size(signals[:, :tags]), 1.0)
+    for k, (source, weight) in enumerate(zip(SOURCE, lambdas[:, 0], strict=True)):
+        inputs[:, k] = _ewma(inputs[:, k], weight, data.fresh)
+        bound[k] = _bound(inputs[:, k], source, weight, memory, budget.false_rate)
+    if data.length == 1:
+        bound = _with_unseen(bound, data.drift @ _lasting_gain(predictor) / scale[0], count)
+    # Only the levels, which come last, are measured from a fixed baseline.
+    quick = replace(budget, widening=1.0)
+    sizes, limit = averages.sizes_of(inputs), np.zeros(usual.shape)
+    for mine in (slice(*ends) for ends in pairwise([*FIRSTS, len(SOURCE)])):
+        limit[mine] = control_limits(
+            sizes[:, mine], bound[mine], budget if mine.stop == len(SOURCE) else quick
+        )
     squares = signals[:, :tags] ** 2
-    shock = kde_limit(squares.sum(axis=1), rate)
-    monitor = Innovations(predictor, scale, bend, rates, usual, limit, shock, span)
-    return Fitted(monitor, monitor.statistics(squares, sizes), calibrated=True)
+    shock = pooled_limit(squares.sum(axis=1), quick)
+    monitor = Innovations(predictor, scale, curvature, lambdas, usual, limit, shock, lags)
+    return Fitted(monitor, monitor.statistics(squares, sizes / limit), calibrated=True)
+
+
+def _lasting_gain(predictor: Predictor) -> Floats:
+    """(columns, signals): how far each signal moves when one column has moved for good."""
+    operator = predictor.operator(0, np.zeros(0, np.int64))
+    return np.asarray(operator.reshape(-1, predictor.columns, operator.shape[1]).sum(axis=0))
+
+
+def _with_unseen(bound: Floats, drift: Floats, rows: int) -> Floats:
+    """The bounds, widened for drift (directions, signals) and for the misfit of a short history."""
+    reach = tuning.DRIFT_LIMIT * np.linalg.norm(drift, axis=0).reshape(SIGNALS, -1)
+    misfit, linear = (tuning.SHORT_HISTORY_ROWS / rows) ** 2, SOURCE < SQUARE
+    bound = bound.copy()
+    bound[linear] = np.hypot(
+        np.hypot(bound[linear], reach[SOURCE[linear]]), tuning.MISFIT_SD * misfit
+    )
+    bound[~linear] += reach[RESIDUAL] ** 2 + misfit
+    return bound
+
+
+def _ewma(x: Floats, weight: float, fresh: Flags) -> Floats:
+    """Exponentially weighted moving average of each column of x, as in Roberts (1959).
+
+    It starts from zero at each fresh row.
+    """
+    from scipy.signal import lfilter
+
+    out = np.asarray(lfilter([weight], [1, weight - 1], x, axis=0))
+    starts = np.flatnonzero(fresh[1:]) + 1
+    # What each fresh row would have carried over is taken off again, for as long as it shows.
+    fading = (1 - weight) ** np.arange(1, 30 / weight)[:, None]
+    ends = np.minimum(np.append(starts[1:], len(x)), starts + len(fading))
+    for start, end, carried in zip(starts.tolist(), ends.tolist(), out[starts - 1], strict=False):
+        out[start:end] -= carried * fading[: end - start]
+    return out
 
 
 def _scale(signals: Floats, data: Training) -> Floats:
@@ -119,7 +133,7 @@ def _scale(signals: Floats, data: Training) -> Floats:
     return np.asarray(scale * np.maximum(tail / 4, 1.0))
 
 
-def _bend(signals: Floats) -> Floats:
+def _curvature(signals: Floats) -> Floats:
     """The regression of each residual on the square of its tag's level, where it stands out.
 
     A slightly curved relation passes for straight until a rare, wide swing, and then cries wolf.
@@ -127,76 +141,38 @@ def _bend(signals: Floats) -> Floats:
     level = signals[:, LEVEL].clip(-3.5, 3.5)
     square = level**2 - np.mean(level**2, axis=0)
     square -= level * (square * level).sum(axis=0) / ((level**2).sum(axis=0) + 1e-9)
-    bend = np.zeros(signals.shape[1:])
+    curvature = np.zeros(signals.shape[1:])
     for signal in range(LEVEL):
         products = signals[:, signal].clip(-4, 4) * square
-        mean, error = products.mean(axis=0), products.std(axis=0) / effective_rows(products) ** 0.5
-        bend[signal] = mean / (np.mean(square**2, axis=0) + 0.1) * (np.abs(mean) > 1.5 * error)
-    return bend.clip(-0.2, 0.2)
+        mean, error = (
+            products.mean(axis=0),
+            products.std(axis=0) / effective_sample_size(products) ** 0.5,
+        )
+        curvature[signal] = mean / (np.mean(square**2, axis=0) + 0.1) * (np.abs(mean) > 1.5 * error)
+    return curvature.clip(-0.2, 0.2)
 
 
-def _limit(means: Floats, source: int, weight: float, memory: Floats, rate: float) -> Floats:
-    """For one average (n, tags), limits that the largest tag exceeds at the given rate."""
-    from scipy.special import fdtri, stdtrit
+def _bound(ewma: Floats, source: int, weight: float, memory: Floats, rate: float) -> Floats:
+    """For one EWMA (n, tags), the prediction bounds that the largest tag exceeds at this rate."""
+    from scipy.special import fdtri
 
-    count, tags = means.shape
+    count, tags = ewma.shape
     window = (2 - weight) / weight
     white = np.sqrt((2 if source == SQUARE else 1) / window)
-    sizes = np.abs(means) if source < SQUARE else np.maximum(means, 0)
+    sizes = np.abs(ewma) if source < SQUARE else np.maximum(ewma, 0)
     seen = np.sqrt((1 if source < SQUARE else 2) * np.mean(sizes**2, axis=0))
     deviation = np.maximum(seen, white)
-    limit = deviation * -stdtrit(2 * effective_rows(means) + 8, rate / (2 * tags))
+    known = white * student_bound(np.array([np.inf]), rate / (2 * tags))
+    unknown = student_bound(effective_sample_size(ewma), rate / (2 * tags))
+    bound = np.hypot(known, np.sqrt(deviation**2 - white**2) * unknown)
     if source >= SQUARE:
         # This is a ratio of two variances, and a residual that follows itself gives each few terms.
-        # An average has a longer tail than a plain window, hence the third.
+        # An EWMA has a longer tail than a plain window, hence the third.
         freedom = np.maximum(window / memory, 1), np.maximum(count / memory, 5)
-        excess = (fdtri(*freedom, 1 - rate / tags / 3) - 1) * (0.5**0.5 if source == ECHO else 1)
-        limit = np.maximum(limit, excess * np.maximum(deviation / white / np.sqrt(memory), 1))
-    return np.asarray(np.maximum(limit, 1.1 * np.quantile(sizes, 1 - rate, axis=0)))
+        excess = fdtri(*freedom, 1 - rate / tags / 3) - 1
+        excess *= 0.5**0.5 if source == AUTOCOVARIANCE else 1
+        bound = np.maximum(bound, excess * np.maximum(deviation / white / np.sqrt(memory), 1))
+    return np.asarray(bound)
 
 
-def _strays(predictor: Predictor, signals: Floats, scale: Floats, data: Training) -> Floats:
-    """(sources, tags): how far each signal moves when the levels wander as far as they may."""
-    tags = predictor.tags
-    strays = np.zeros((ECHO + 1, tags))
-    if data.length > 1:
-        return strays
-    lasting = _lasting(predictor)
-    strays[:SIGNALS] = (np.sqrt(data.wander**2 @ lasting**2) / scale[0]).reshape(SIGNALS, tags)
-    # Partners may wander together. But two tags that drift can look tied by chance, so a tie is
-    # trusted only a little more than its tag.
-    tied = signals[:, TIED * tags : (TIED + 1) * tags]
-    swings = np.minimum(effective_rows(tied), 1.5 * data.swings)
-    doubt = np.clip(SWINGS / swings - 1, 0, 1) ** 4
-    strays[TIED] = np.maximum(doubt * strays[TIED], wander(tied, swings, SWINGS))
-    return strays
-
-
-def _lasting(predictor: Predictor) -> Floats:
-    """(tags, SIGNALS * tags): where each signal settles under a lasting bias on each tag."""
-    operator = predictor.operator(0, NONE_MISSING)
-    by_lag = operator.reshape(-1, predictor.columns, operator.shape[1])
-    return np.asarray(by_lag.sum(axis=0)[: predictor.tags])
-
-
-def _with_hidden_drift(limit: Floats, lasting: Floats, count: int, span: int) -> Floats:
-    """The limits with room for a slow swing in a relation, of which a short history shows little.
-
-    Quick tags can hide one, as a controller's integral hides between its error and its valve. It
-    shows as lags that absorb part of a lasting bias: if they absorb none there is no such swing,
-    and if they absorb all the residual is safe from it.
-    """
-    own = lasting.reshape(len(lasting), SIGNALS, -1).diagonal(axis1=0, axis2=2)
-    left = np.minimum(np.abs(own[RESIDUAL]) / own[STATIC], 1)
-    tight = np.maximum(1 - (_TIGHT / own[STATIC]) ** 2, 0)
-    room = _HIDDEN_ROOM * tight * 4 * left * (1 - left) * min(_HIDDEN_ROWS / count, 1) ** 2
-    limit = np.hypot(limit, np.outer((SOURCE == RESIDUAL) + 2 * (SOURCE == STATIC), room))
-    return np.asarray(limit + _swelling(2 * room**2, span))
-
-
-def _swelling(square: Floats, span: int) -> Floats:
-    """(averages, tags): what a drift of this square adds to a residual's square and echo."""
-    return np.outer((SOURCE == SQUARE) + span**0.5 * (SOURCE == ECHO), square)
-
-
-INNOVATIONS = Method(fit, STATISTICS, SWINGS)
+INNOVATIONS = Method(fit, STATISTICS)

@@ -40,8 +40,8 @@ class Memory(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Innovations:
     """scale: (places, SIGNALS * tags), the size of each signal on held-out rows.
-    bend:  (SIGNALS, tags), how each signal follows the square of its own tag's level.
-    rates: (averages, 1), the weight of the newest row.
+    curvature:  (SIGNALS, tags), how each signal follows the square of its own tag's level.
+    lambdas: (averages, 1), the weight of the newest row.
     usual: (averages, tags), the mean of each average's input, and `limit` the average's limit.
     shock: the limit of the sum of squares of a row's residuals.
     span:  the predecessors that a residual's echo is sought in.
@@ -49,15 +49,15 @@ class Innovations:
 
     predictor: Predictor
     scale: Floats
-    bend: Floats
-    rates: Floats
+    curvature: Floats
+    lambdas: Floats
     usual: Floats
     limit: Floats
     shock: float
-    span: int
+    lags: int
 
     def score(self, block: Block, memory: Memory | None) -> tuple[Floats, Blame, Memory]:
-        _, seen, whole, places, lost = block
+        _, seen, whole, places, _, lost = block
         predictor, count = self.predictor, len(seen)
         lags, tags = predictor.lags, predictor.tags
         if memory is None:
@@ -71,7 +71,7 @@ class Innovations:
             scale = scale.take(places, axis=0)
         signals = predictor.signals(x, places)
         signals /= scale
-        squares = np.square(straighten(signals, self.bend))
+        squares = np.square(straighten(signals, self.curvature))
         dropped, recovered, episode = averages.follow_episode(squares, lags, episode)
         if dropped:
             signals[dropped, :tags] = squares[dropped, RESIDUAL] = 0.0
@@ -110,7 +110,7 @@ class Innovations:
         seen = np.pad(z, ((0, 0), (0, predictor.columns - predictor.tags)))
         x = np.tile(seen, predictor.dynamic.shape[1] // predictor.columns)
         signals = predictor.signals(x, np.full(len(z), place)) / self.scale[place]
-        straighten(signals, self.bend)
+        straighten(signals, self.curvature)
         inputs, _ = averages.inputs_of(signals, np.zeros_like(z[:1]))
         sizes = np.abs(inputs) / self.limit * ~QUADRATIC
         return self.statistics(signals[:, : predictor.tags] ** 2, sizes)
@@ -126,7 +126,7 @@ class Innovations:
         columns = self.predictor.columns
         return Memory(
             np.full((self.predictor.lags, columns), np.nan),
-            np.zeros((self.span, self.predictor.tags)),
+            np.zeros((self.lags, self.predictor.tags)),
             np.zeros(self.limit.shape),
             np.zeros((3, columns)),
             Episode(),
@@ -142,12 +142,12 @@ class Innovations:
 
     @cached_property
     def _gain(self) -> Floats:
-        return self.rates / self.limit
+        return self.lambdas / self.limit
 
     @cached_property
     def _most(self) -> Floats:
         """No one row takes an average far. Squares and echoes are clipped already."""
-        return np.where(QUADRATIC, np.inf, np.maximum(5 / self.limit, 4) * self.rates)
+        return np.where(QUADRATIC, np.inf, np.maximum(5 / self.limit, 4) * self.lambdas)
 
     @cached_property
     def _least(self) -> Floats:
@@ -155,4 +155,4 @@ class Innovations:
 
     @cached_property
     def _decay(self) -> Floats:
-        return np.broadcast_to(1 - self.rates, self.limit.shape).copy()
+        return np.broadcast_to(1 - self.lambdas, self.limit.shape).copy()

@@ -143,11 +143,11 @@ def _residuals(precision: Floats, tags: int, gone: Ints) -> Floats:
     return np.asarray(weights / np.sqrt(np.maximum(weights.diagonal(), 1e-300)))
 
 
-def straighten(signals: Floats, bend: Floats) -> Floats:
+def straighten(signals: Floats, curvature: Floats) -> Floats:
     """Takes out, in place, what a curved relation puts in; gives (n, SIGNALS, tags)."""
     shaped = signals.reshape(len(signals), SIGNALS, -1)
     level = shaped[:, LEVEL:]
-    shaped -= bend * (np.minimum(level * level, _CURVED) - 1)
+    shaped -= curvature * (np.minimum(level * level, _CURVED) - 1)
     return shaped
 
 

@@ -48,7 +48,7 @@ class _Sums:
             self.products[fold, phase], self.counts[fold, phase] = cell.T @ cell, len(cell)
         steps = np.diff(seen, axis=0)[age[1:] >= min(most, 1)]
         self.roughness = np.mean(steps**2, axis=0) / 2 + 1e-4
-        self.wander = np.diag(np.pad(data.wander, (0, self.columns - self.tags)) ** 2)
+        self.wander = data.drift.T @ data.drift
 
     def covariance(self, without: int | None, lags: int, ridge: float) -> Floats:
         """(phases, inputs, inputs), from every fold but one."""

@@ -130,6 +130,7 @@ export function modeLane(cells, labels) {
 
 export const batchLane = (cells) => stripLane("batch", runs(cells, (i) => cells.batch[i] || null));
 export const faultLane = (faults) => stripLane("fault", faults.map(({ name, start, end }) => ({ key: name, start: Date.parse(start), end: Date.parse(end) })));
+export const changeLane = (spans) => stripLane("state", spans.map(([start, end]) => ({ key: "changed", start, end })));
 export const modeName = (mode, labels) => labels?.[mode] ?? String(mode);
 
 function ribbon(ranges, x, y) {

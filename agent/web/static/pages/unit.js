@@ -1,13 +1,13 @@
 // One unit: its scores over time, any moment's contributions, and any tag against its band.
 // The address holds the range (span, end), the moment (at, to) and the tag.
 
-import { comment, markPeriod, rebaseline, service, shelving, verdict } from "../actions.js";
+import { acceptChanges, acceptUnwatched, changeFault, comment, markPeriod, rebaseline, service, shelving, verdict } from "../actions.js";
 import { address, load } from "../agent.js";
 import { chart } from "../draw/chart.js";
 import { h } from "../draw/dom.js";
 import { DAY, HOUR, MINUTE, SECOND, duration, iso, localTimes, number, ratio, stamp } from "../draw/format.js";
 import { batchLane, cellAt, modeLane, modeName, ratioLane, statisticLanes, tagLane } from "../draw/lanes.js";
-import { contributions, empty, facts, panel } from "../draw/parts.js";
+import { contributions, empty, facts, panel, table } from "../draw/parts.js";
 import { choose, link, numberIn } from "../route.js";
 import { badge, markOpen, outOfDate, toneOf } from "../states.js";
 import { batchPanel } from "./batch.js";
@@ -27,10 +27,18 @@ export function unitPage(status, name, query) {
     return [
       heading(status, unit, info.data),
       h("div.stack", unit.alarm && alarmBanner(unit.alarm, comment(unit.alarm), verdict(unit.alarm))),
+      unit.changes.length > 0 && changesPanel(unit),
       unit.time === null ? panel("Trend", null, empty("No samples yet. The trend begins with the first."))
         : whenLoaded(info, (info) => body(unit, info, query)),
     ];
   });
+}
+
+function changesPanel(unit) {
+  const rows = unit.changes.map(({ tag, message, since, was_an_alarm: wasAnAlarm }) =>
+    h("tr.choice", { onclick: () => choose({ tag }) },
+      h("td.wide", message), h("td.whole", stamp(since)), h("td.whole", wasAnAlarm ? "As an alarm" : "Gradually")));
+  return panel("Changes", [acceptChanges(unit), changeFault(unit)], table(["Since it was last approved", "Since", "Began"], rows));
 }
 
 function heading(status, unit, info) {
@@ -38,6 +46,7 @@ function heading(status, unit, info) {
     ...unit.problems.filter(({ kind, message }) => kind !== "model_missing" && message !== unit.detail)
       .map(({ message }) => badge("degraded", localTimes(message))),
     ...Object.entries(unit.tags_out_of_service).map(([tag, until]) => badge("out_of_service", `${tag} is out of service until ${stamp(until)}`)),
+    ...unit.problems.filter(({ kind }) => kind === "tags_not_learned").map(({ tags }) => acceptUnwatched(unit.name, tags)),
     unit.silenced_until && badge(unit.alarm_state, `The alarm is silent until ${stamp(unit.silenced_until)}`),
   ].filter(Boolean);
   return h("section.panel.heading", { class: toneOf(unit.state) },

@@ -4,13 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from offnorm.models.context import fit_context
 from offnorm.models.examples import NO_TIME, Examples
 from offnorm.models.mode import Mode
 from offnorm.models.needs import ACCEPTED_ROWS_NEEDED, BATCHES_NEEDED
 from offnorm.models.rows import Floats
-from offnorm.models.scaling import fit_context, fit_trajectory
+from offnorm.models.scaling import fit_trajectory
 from offnorm.models.training.clusters import outlines, without_gaps
-from offnorm.models.training.learning import Group, Plan
+from offnorm.models.training.groups import Group, Plan
 
 _SAMPLE = 2000
 _TAGS_AT_ONCE = 100
@@ -23,7 +24,7 @@ def _offsets(examples: Examples, other: Examples, plan: Plan) -> tuple[Floats, F
     trajectory = fit_trajectory(other, plan.least_spread(other))
     z, theirs = (trajectory.standardise(rows) for rows in (examples, other))
     if len(plan.context):
-        context = fit_context(theirs, plan.context)
+        context = fit_context(theirs, plan.context, plan.context[:0], None)
         z, theirs = ((x - (known := context.explain(x))[0]) / known[1] for x in (z, theirs))
     z, theirs = (without_gaps(x[:, plan.watched]) for x in (z, theirs))
     if examples.is_batch:
@@ -41,7 +42,9 @@ def _offsets(examples: Examples, other: Examples, plan: Plan) -> tuple[Floats, F
 
 def _nearest(examples: Examples, others: list[Examples], plan: Plan) -> tuple[int, Floats, Floats]:
     """Which of the others is nearest, and the offsets from it."""
-    sample, *others = (rows.thinned(_SAMPLE, BATCHES_NEEDED) for rows in (examples, *others))
+    sample, *others = (
+        rows.learned.thinned(_SAMPLE, BATCHES_NEEDED) for rows in (examples, *others)
+    )
     offsets = [_offsets(sample, other, plan) for other in others]
     best = int(np.argmin([np.log1p(level**2).sum() for level, _ in offsets]))
     return best, *offsets[best]
@@ -86,11 +89,11 @@ def accept(groups: list[Group], examples: Examples, label: str | None, plan: Pla
 
 def _borrowing(examples: Examples, label: str | None, lender: Examples, plan: Plan) -> Group:
     """A short history eked out with another mode's rows, moved to its level and its spread."""
-    if examples.batches >= 2 * BATCHES_NEEDED if examples.is_batch else len(examples) >= _SAMPLE:
+    if _stands_alone(examples):
         return Group(label, examples)
-    lender = lender.thinned(_SAMPLE, 3 * BATCHES_NEEDED)
+    lender = lender.learned.thinned(_SAMPLE, 3 * BATCHES_NEEDED)
     mine, theirs = (fit_trajectory(e, plan.least_spread(e)) for e in (examples, lender))
-    z, doubt = theirs.standardise(lender), None
+    z, drift_sd = theirs.standardise(lender), None
     if examples.is_batch:
         # The mean of a few batches is itself uncertain.
         spread = theirs.spread[theirs.places_of(lender)] * np.sqrt(1 + 2 / examples.batches)
@@ -101,8 +104,22 @@ def _borrowing(examples: Examples, label: str | None, lender: Examples, plan: Pl
         lender = replace(lender, values=centre + z * np.maximum(mine.spread, theirs.spread))
         # The further a tag has moved, the less the lender knows of how it behaves there.
         moved = (np.abs(centre - theirs.centre) / theirs.spread)[0]
-        doubt = np.minimum(0.2 * moved, 3) * min(100 / len(examples), 1) ** 0.5
+        drift_sd = np.minimum(0.2 * moved, 3) * min(100 / len(examples), 1) ** 0.5
     lender = replace(
-        lender, time=np.full(len(lender), NO_TIME), accepted=np.zeros_like(lender.fresh)
+        lender,
+        time=np.full(len(lender), NO_TIME),
+        accepted=np.zeros_like(lender.fresh),
+        borrowed=np.ones_like(lender.fresh),
+        origin=np.full(len(lender), -1),
     )
-    return Group(label, lender.then(examples), doubt=doubt)
+    return Group(label, lender.then(examples), drift_sd=drift_sd)
+
+
+def _stands_alone(examples: Examples) -> bool:
+    return examples.batches >= 2 * BATCHES_NEEDED if examples.is_batch else len(examples) >= _SAMPLE
+
+
+def borrowing_no_more(examples: Examples) -> Examples:
+    """Without the rows of another mode, if it has enough of its own by now."""
+    own = examples.take(~examples.borrowed)
+    return own if _stands_alone(own) else examples

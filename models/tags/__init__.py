@@ -1,0 +1,1 @@
+"""Tags as plants have them: `survey` recognises each kind, and `kinds` makes it fit to watch."""

@@ -1,0 +1,68 @@
+"""The numbers that were chosen by experiment. docs/methods.md gives the principle behind them.
+
+`benchmarks/parts.py` switches each part off in turn, and shows what it earns.
+"""
+
+# Control limits: a limit must have held on rows that came later.
+ROWS_PER_EVENT = 25
+"""Samples above 1 that a false alarm is reckoned to cost. It turns `false_rate` into events."""
+BLOCK_ROWS = 50
+"""Excursions within a block of so many rows, or within one batch, are one event."""
+RECURRENCE_ROWS, MOST_RECURRENCES = 3000, 4
+"""A peak must have recurred once in so many rows to set a limit, up to so many times."""
+MARGIN = 1.6
+"""How far beyond that peak a limit lies, at the default `false_rate`."""
+BATCH_MARGIN = 1.0
+"""The same for batches, which are independent trials and so need less."""
+FORWARD_FOLDS, MOST_WIDENING = 4, 3.0
+"""The forward run: its steps, and the most that it may widen all of a statistic's limits."""
+
+# What the history has not shown: limits widen as its effective sample size shrinks.
+DEGREES_OF_FREEDOM = 2.0
+"""What each effective sample is worth in Student's bound."""
+SHORT_HISTORY_ROWS = 500
+"""In a history of so many rows, a fitted relation errs by as much as its noise."""
+MISFIT_SD = 2.5
+"""The EWMAs allow for so many times that error."""
+SHORT_CONTRAST_ROWS = 1000
+"""In a history of so many rows, the contrasts' limits are doubled."""
+STEADY_SAMPLE_SIZE = 16
+"""A tag whose effective sample size is smaller has not shown its range: it wanders."""
+DRIFT_SD, MOST_DRIFT_SD = 2.5, 8.0
+"""How far one with half that size may yet drift, and any one, in its standard deviations."""
+LONE_DRIFT = 0.5
+"""The share of that drift that a tag may make without the tags that have moved with it."""
+DRIFT_LIMIT = 3.0
+"""The EWMAs allow for so many times the drift."""
+STEADY_MEMORY, MOST_WANDER = 4, 30
+"""The rows that a steady plant remembers, and the most that a longer memory widens a limit."""
+
+# The contrasts monitor.
+STRIDE = 5
+"""Rows to each median. It outlasts a glitch of two rows."""
+WINDOWS = ((1, 1, 2), (3, 7, 5))
+"""For a step and a ramp: the medians in the present window, in the gap, and in the baseline."""
+VOLATILITY_MEDIANS, VOLATILITY_POWER = 48, 0.5
+"""A contrast is divided by its own recent size to this power."""
+CONTRAST_RIDGE = 0.01
+"""Added to each contrast's variance, as a share of it, so that no relation is taken as exact."""
+MIXTURE_COMPONENTS = 8
+"""The most straight pieces that a curved relation is made of."""
+LEAST_CURVED_LIMIT = 3.0
+"""In standard deviations of a curved relation's residual."""
+LEAST_DIGITS = 1.5
+"""No limit is less than so many steps of a tag's last digit."""
+
+# Holds.
+LEAST_RETURN = 0.1
+"""A held tag is back once it is within this share of its move."""
+WANDER_REACH_SD = 4.0
+"""The furthest that a held tag could have wandered by itself, in its standard deviations."""
+
+# What recurs is normal.
+RECURRENCES = 5
+"""An upset that came so many times, throughout the history, is learned."""
+WOLF_ALARMS = 3
+"""From so many alarms that cleared with no verdict, retraining may learn from them."""
+BRIEF_ROWS, TAG_ALARMS = 150, 2
+"""It takes those no longer than so many rows, and those whose tag has led so many."""
