@@ -11,7 +11,7 @@ from hashlib import sha256
 from time import monotonic
 
 from offnorm.agent.config.outputs import MqttOutput
-from offnorm.agent.outputs.courier import Courier, Refused, Undelivered, next_pause
+from offnorm.agent.outputs.delivery import DeliveryQueue, Refused, Undelivered, next_pause
 from offnorm.agent.outputs.messages import event_json, state_json
 from offnorm.agent.outputs.mqtt_link import Link, connected
 from offnorm.agent.outputs.output import Output
@@ -29,7 +29,7 @@ _NAMESAKE = "; if another agent has this name, as a cloned box does, set outputs
 
 async def run(output: Output, settings: MqttOutput) -> None:
     publisher = _Publisher(output, settings)
-    await together(Courier(output, publisher.send).run(), publisher.stay_connected())
+    await together(DeliveryQueue(output, publisher.send).run(), publisher.stay_connected())
 
 
 def _encode(document: object) -> bytes:

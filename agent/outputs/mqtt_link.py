@@ -20,7 +20,7 @@ from paho.mqtt.reasoncodes import ReasonCode
 from offnorm.agent.config.outputs import MqttOutput
 from offnorm.agent.config.secret import read_password, secret_path
 from offnorm.agent.errors import InputError
-from offnorm.agent.outputs.courier import Choked, Refused, Undelivered
+from offnorm.agent.outputs.delivery import Choked, Refused, Undelivered
 from offnorm.agent.outputs.network import client_context, describe
 
 # The broker publishes the will after one and a half of these without a word.

@@ -15,7 +15,7 @@ from offnorm.agent.config.outputs import WebhookOutput
 from offnorm.agent.config.secret import read_password
 from offnorm.agent.errors import InputError
 from offnorm.agent.outputs import messages
-from offnorm.agent.outputs.courier import Choked, Courier, Refused, Undelivered
+from offnorm.agent.outputs.delivery import Choked, DeliveryQueue, Refused, Undelivered
 from offnorm.agent.outputs.formats import LINE_FORMATS, pagerduty
 from offnorm.agent.outputs.messages import Json
 from offnorm.agent.outputs.network import client_context, describe
@@ -37,8 +37,8 @@ _ALARMS = ("alarm.raised", "alarm.worsened", "alarm.cleared", "alarm.acknowledge
 async def run(output: Output, settings: WebhookOutput) -> None:
     async with await asyncio.to_thread(_client, settings) as client:
         webhook = _Webhook(output, settings, client)
-        courier = Courier(output, webhook.send, webhook.wants)
-        await together(courier.run(), webhook.beat(), webhook.watch_secrets())
+        queue = DeliveryQueue(output, webhook.send, webhook.wants)
+        await together(queue.run(), webhook.beat(), webhook.watch_secrets())
 
 
 def _client(settings: WebhookOutput) -> httpx.AsyncClient:

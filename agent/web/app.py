@@ -19,7 +19,7 @@ from offnorm.agent.config.secret import secret_path
 from offnorm.agent.config.web import WebConfig
 from offnorm.agent.errors import InputError, OperationError
 from offnorm.agent.web.api import actions, alarms, models, session, status, trends
-from offnorm.agent.web.desk import Desk, TheDesk
+from offnorm.agent.web.context import ApiContext, TheContext
 from offnorm.agent.web.guard import Guard, refusal
 from offnorm.agent.web.metrics import Reading
 from offnorm.agent.web.rationing import JSON
@@ -40,22 +40,22 @@ class Refusal(BaseModel):
 
 @watch.head("/healthz", include_in_schema=False)
 @watch.get("/healthz", response_class=PlainTextResponse)
-async def healthz(desk: TheDesk) -> Response:
+async def healthz(context: TheContext) -> Response:
     """200 while the pipeline turns, whatever the plant does, and else 503. It needs no login."""
-    turning = desk.agent.turning()
+    turning = context.agent.turning()
     return PlainTextResponse("ok\n" if turning else "stalled\n", 200 if turning else 503)
 
 
 @watch.get("/metrics", response_class=PlainTextResponse, dependencies=[Depends(session.visitor)])
-async def metrics(desk: TheDesk) -> Response:
+async def metrics(context: TheContext) -> Response:
     """For Prometheus."""
-    text = await desk.quick.run(desk.snapshot(Reading.of).as_text)
+    text = await context.quick.run(context.snapshot(Reading.of).as_text)
     return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
 @watch.get("/api/openapi.json", include_in_schema=False, dependencies=[Depends(session.visitor)])
-async def openapi(request: Request, desk: TheDesk) -> Response:
-    return Response(await desk.heavy.run(lambda: dumps(request.app.openapi())), media_type=JSON)
+async def openapi(request: Request, context: TheContext) -> Response:
+    return Response(await context.heavy.run(lambda: dumps(request.app.openapi())), media_type=JSON)
 
 
 async def _refuse(_: Request, error: Exception) -> Response:
@@ -78,7 +78,7 @@ def _mistake(error: Any) -> str:
     return explain(error | {"loc": where, "input": []}, Action)
 
 
-def create_app(desk: Desk, config: WebConfig) -> ASGIApp:
+def create_app(context: ApiContext, config: WebConfig) -> ASGIApp:
     # No page of Swagger's: it would come from the internet.
     app = FastAPI(
         title="offnorm",
@@ -89,10 +89,12 @@ def create_app(desk: Desk, config: WebConfig) -> ASGIApp:
         responses={"4XX": {"model": Refusal, "description": "Refused, and why."}},
         generate_unique_id_function=lambda route: route.name,
     )
-    app.state.desk = desk
+    app.state.context = context
     app.state.sessions = None
     if config.logins is not None:
-        app.state.sessions = Sessions(secret_path(config.logins), desk.agent.store, desk.passwords)
+        app.state.sessions = Sessions(
+            secret_path(config.logins), context.agent.store, context.passwords
+        )
     for kind in (HTTPException, RequestValidationError, InputError, ModelError, OperationError):
         app.add_exception_handler(kind, _refuse)
     for part in (status, trends, alarms, models, actions):

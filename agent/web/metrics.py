@@ -11,7 +11,7 @@ from offnorm.agent.pipeline.alarm_states import AlarmState
 from offnorm.agent.pipeline.status import AgentStatus, UnitState, UnitStatus
 from offnorm.agent.source.counters import Counters
 from offnorm.agent.store.store import Store
-from offnorm.agent.web.desk import Watched
+from offnorm.agent.web.context import Watched
 
 _WAITING = (AlarmState.UNACKNOWLEDGED, AlarmState.RETURNED_UNACKNOWLEDGED)
 _UNJUDGED = (UnitState.NO_DATA, UnitState.NOT_SCORED, UnitState.LEARNING)

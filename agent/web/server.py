@@ -10,7 +10,7 @@ from uvicorn.protocols.http.h11_impl import H11Protocol
 from offnorm.agent.config.web import WebConfig
 from offnorm.agent.web.app import create_app
 from offnorm.agent.web.certificate import tls_context
-from offnorm.agent.web.desk import Desk, Watched
+from offnorm.agent.web.context import ApiContext, Watched
 from offnorm.agent.web.listener import MOST_CONNECTIONS, listen
 
 log = logging.getLogger(__name__)
@@ -60,9 +60,9 @@ async def serve(agent: Watched, config: WebConfig) -> None:
     # It warns of every stray request, and a port scanner must not fill the log.
     logging.getLogger("uvicorn.error").setLevel(logging.ERROR)
     tls = tls_context(config)
-    with listen(config) as listener, closing(Desk(agent)) as desk:
+    with listen(config) as listener, closing(ApiContext(agent)) as context:
         settings = uvicorn.Config(
-            create_app(desk, config),
+            create_app(context, config),
             http=_Connection,
             ws="none",
             lifespan="off",

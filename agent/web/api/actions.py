@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from offnorm.agent.actions import ACTIONS, Action
 from offnorm.agent.web.api.session import TheVisitor, basic_credentials, visitor
-from offnorm.agent.web.desk import TheDesk
+from offnorm.agent.web.context import TheContext
 
 
 class _ForOperators(APIRoute):
@@ -35,8 +35,8 @@ class Done(BaseModel):
 
 
 def _add_route(kind: type[Action]) -> None:
-    async def act(action: Action, who: TheVisitor, desk: TheDesk) -> Done:
-        return Done(message=await desk.perform(action, who.name))
+    async def act(action: Action, who: TheVisitor, context: TheContext) -> Done:
+        return Done(message=await context.perform(action, who.name))
 
     # FastAPI reads the body's schema from here.
     act.__annotations__["action"] = kind

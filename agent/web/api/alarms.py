@@ -10,7 +10,7 @@ from sqlalchemy import Connection
 from offnorm.agent.pipeline.status import AlarmView, EventView
 from offnorm.agent.store import queries
 from offnorm.agent.times import from_datetime
-from offnorm.agent.web.desk import TheDesk
+from offnorm.agent.web.context import TheContext
 
 router = APIRouter(tags=["alarms"])
 
@@ -34,7 +34,7 @@ class Events(BaseModel):
 
 @router.get("/alarms", response_model=Alarms)
 async def list_alarms(
-    desk: TheDesk,
+    context: TheContext,
     unit: str | None = None,
     start: datetime | None = None,
     end: datetime | None = None,
@@ -47,11 +47,11 @@ async def list_alarms(
         found = queries.list_alarms(connection, unit, since=since, until=until, newest=limit)
         return Alarms(alarms=[AlarmView.of(alarm) for alarm in reversed(found)])
 
-    return await desk.query(work)
+    return await context.query(work)
 
 
 @router.get("/alarms/{alarm}", response_model=AlarmStory)
-async def get_alarm(alarm: IdInPath, desk: TheDesk) -> Response:
+async def get_alarm(alarm: IdInPath, context: TheContext) -> Response:
     """One alarm, and all that was said and done about it."""
 
     def work(connection: Connection) -> AlarmStory:
@@ -60,12 +60,12 @@ async def get_alarm(alarm: IdInPath, desk: TheDesk) -> Response:
         events = queries.alarm_events(connection, found, _MOST)
         return AlarmStory(alarm=AlarmView.of(found), events=[EventView.of(e) for e in events])
 
-    return await desk.query(work)
+    return await context.query(work)
 
 
 @router.get("/events", response_model=Events)
 async def list_events(
-    desk: TheDesk,
+    context: TheContext,
     unit: str | None = None,
     kind: Annotated[str, Query(description='A kind or its beginning, such as "health."')] = "",
     limit: Limit = 100,
@@ -76,4 +76,4 @@ async def list_events(
         found = queries.list_events(connection, unit, kind=kind, newest=limit)
         return Events(events=[EventView.of(event) for event in reversed(found)])
 
-    return await desk.query(work)
+    return await context.query(work)

@@ -11,7 +11,7 @@ from offnorm.agent.pipeline.records import Standing, Version
 from offnorm.agent.pipeline.status import moment
 from offnorm.agent.store import queries
 from offnorm.agent.web.api.alarms import IdInPath
-from offnorm.agent.web.desk import TheDesk, TheUnit
+from offnorm.agent.web.context import TheContext, TheUnit
 
 router = APIRouter(prefix="/units/{unit}/models", tags=["models"])
 
@@ -57,35 +57,35 @@ def _find(connection: Connection, unit: str, version: int) -> Version:
 
 
 @router.get("", response_model=Versions)
-async def list_models(unit: TheUnit, desk: TheDesk) -> Response:
+async def list_models(unit: TheUnit, context: TheContext) -> Response:
     """Every version, and what the trainer is doing."""
-    outlook = desk.agent.trainer.outlook(unit.name)
+    outlook = context.agent.trainer.outlook(unit.name)
     training = Training.model_validate({**outlook, "next_run": moment(outlook["next_run"])})
 
     def work(connection: Connection) -> Versions:
         found = reversed(queries.list_versions(connection, unit.name))
         return Versions(versions=[VersionView(**_fields(v)) for v in found], training=training)
 
-    return await desk.query(work)
+    return await context.query(work)
 
 
 @router.get("/{version}", response_model=VersionDetails)
-async def get_model(version: IdInPath, unit: TheUnit, desk: TheDesk) -> Response:
+async def get_model(version: IdInPath, unit: TheUnit, context: TheContext) -> Response:
     """One version, with the gate's reasons and the sensitivity of each tag."""
-    return await desk.query(
+    return await context.query(
         lambda connection: VersionDetails(**_fields(_find(connection, unit.name, version)))
     )
 
 
 @router.get("/{version}/file", response_class=Response)
-async def get_model_file(version: IdInPath, unit: TheUnit, desk: TheDesk) -> Response:
+async def get_model_file(version: IdInPath, unit: TheUnit, context: TheContext) -> Response:
     """The version's file, as `offnorm score` and `offnorm report` take it."""
 
     def work() -> bytes | None:
-        with desk.agent.store.database.read() as connection:
+        with context.agent.store.database.read() as connection:
             return queries.model_file(connection, _find(connection, unit.name, version).id)
 
-    if (content := await desk.heavy.run(work)) is None:
+    if (content := await context.heavy.run(work)) is None:
         raise HTTPException(404, f"the file of version {version} is no longer kept")
     headers = {"Content-Disposition": f'attachment; filename="version-{version}.model"'}
     return Response(content, headers=headers, media_type="application/octet-stream")

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Response
 from pydantic import BaseModel, Field
 
 from offnorm.agent.pipeline.status import AgentStatus
-from offnorm.agent.web.desk import TheDesk, TheUnit, Watched
+from offnorm.agent.web.context import TheContext, TheUnit, Watched
 from offnorm.agent.web.rationing import JSON
 
 router = APIRouter(tags=["status"])
@@ -44,17 +44,17 @@ def _render(agent: Watched) -> bytes:
 
 
 @router.get("/status", response_model=LiveStatus)
-async def get_status(desk: TheDesk) -> Response:
+async def get_status(context: TheContext) -> Response:
     """Every unit and source, as in `offnorm status --json`. It is less than a second old."""
-    return Response(desk.snapshot(_render), media_type=JSON)
+    return Response(context.snapshot(_render), media_type=JSON)
 
 
 @router.get("/units/{unit}", response_model=UnitInfo)
-async def get_unit(unit: TheUnit, desk: TheDesk) -> Response:
+async def get_unit(unit: TheUnit, context: TheContext) -> Response:
     """A unit's period, tags and modes."""
-    tags, units = desk.agent.config.units[unit.name].tags, unit.units()
+    tags, units = context.agent.config.units[unit.name].tags, unit.units()
     modes = unit.scorer.model.modes if unit.scorer else ()
-    return await desk.quick.answer(
+    return await context.quick.answer(
         lambda: UnitInfo(
             name=unit.name,
             period=unit.layout.period / 1000,

@@ -16,7 +16,7 @@ from offnorm.agent.store.blocks import list_segments
 from offnorm.agent.store.cells import cell_width
 from offnorm.agent.store.trends import Scores, Tags, Window, batches_at, find_peak, read_trend
 from offnorm.agent.times import DAY, LATEST, from_datetime, parse_duration, wall_clock
-from offnorm.agent.web.desk import TheDesk, TheUnit
+from offnorm.agent.web.context import TheContext, TheUnit
 from offnorm.agent.web.views import Moment, ScoreCells, TagTrend
 
 router = APIRouter(prefix="/units/{unit}", tags=["trends"])
@@ -55,7 +55,7 @@ class Asked:
 
 async def _asked(
     unit: TheUnit,
-    desk: TheDesk,
+    context: TheContext,
     start: Annotated[datetime | None, Query(description="Default: `span` before the end.")] = None,
     end: Annotated[datetime | None, Query(description="Left out. Default: the newest.")] = None,
     span: Annotated[
@@ -63,7 +63,7 @@ async def _asked(
     ] = None,
 ) -> Asked:
     first, last = (None if time is None else from_datetime(time) for time in (start, end))
-    await desk.catch_up(unit, last)
+    await context.catch_up(unit, last)
     length = None if span is None else parse_duration(span)
     return Asked(unit.name, unit.layout.period, first, last, length)
 
@@ -105,9 +105,9 @@ class Batches(BaseModel):
 
 
 @router.get("/trend", response_model=Trend)
-async def get_trend(asked: TheRange, desk: TheDesk, points: Points = 1000) -> Response:
+async def get_trend(asked: TheRange, context: TheContext, points: Points = 1000) -> Response:
     """The index and each statistic over its limit, with peaks kept, and the alarms."""
-    database = desk.agent.store.database
+    database = context.agent.store.database
 
     def work() -> Trend:
         with database.read() as connection:
@@ -124,7 +124,7 @@ async def get_trend(asked: TheRange, desk: TheDesk, points: Points = 1000) -> Re
         views = [AlarmView.of(alarm) for alarm in alarms]
         return Trend(start=window.start / 1000, end=window.end / 1000, cells=view, alarms=views)
 
-    return await desk.heavy.answer(work)
+    return await context.heavy.answer(work)
 
 
 @router.get("/tags", response_model=TagTrends)
@@ -132,11 +132,11 @@ async def get_tags(
     tag: Annotated[list[str], Query(max_length=_MOST_TAGS, description="Once for each tag.")],
     asked: TheRange,
     unit: TheUnit,
-    desk: TheDesk,
+    context: TheContext,
     points: Points = 1000,
 ) -> Response:
     """Tags against their expected bands."""
-    database, units = desk.agent.store.database, unit.units()
+    database, units = context.agent.store.database, unit.units()
 
     def work() -> TagTrends:
         with database.read() as connection:
@@ -147,41 +147,43 @@ async def get_tags(
             raise HTTPException(404, f"{unit.name} has no tag {unknown[0]!r}{hint}")
         width = asked.width(window, points)
         values = read_trend(database, window, Tags(tag), width)
-        band = desk.replay.band(window, tag, values, width)
+        band = context.replay.band(window, tag, values, width)
         trends = [TagTrend.of(t, units.get(t, ""), j, values, band) for j, t in enumerate(tag)]
         return TagTrends(tags=trends)
 
-    return await desk.heavy.answer(work)
+    return await context.heavy.answer(work)
 
 
 @router.get("/moment", response_model=Moment)
-async def get_moment(asked: TheRange, unit: TheUnit, desk: TheDesk) -> Response:
+async def get_moment(asked: TheRange, unit: TheUnit, context: TheContext) -> Response:
     """The sample with the highest index in a range, and each tag's contribution to it."""
-    database, units = desk.agent.store.database, unit.units()
+    database, units = context.agent.store.database, unit.units()
 
     def work() -> Moment:
         with database.read() as connection:
             window, series = asked.window(connection), Scores(connection, asked.unit)
         time = find_peak(database, window, series)
-        moment = None if time is None else desk.replay.moment(window, time, units, series.by_model)
+        moment = (
+            None if time is None else context.replay.moment(window, time, units, series.by_model)
+        )
         if moment is None:
             raise HTTPException(404, "no sample is stored for that time")
         return moment
 
-    return await desk.heavy.answer(work)
+    return await context.heavy.answer(work)
 
 
 @router.get("/batch", response_model=Batches)
-async def get_batch(unit: TheUnit, desk: TheDesk, time: datetime | None = None) -> Response:
+async def get_batch(unit: TheUnit, context: TheContext, time: datetime | None = None) -> Response:
     """The batch that ran at a time or else before it, and the one before that. Default: now."""
     at = None if time is None else from_datetime(time)
-    await desk.catch_up(unit, at)
+    await context.catch_up(unit, at)
 
     def work() -> Batches:
-        with desk.agent.store.database.read() as connection:
+        with context.agent.store.database.read() as connection:
             segments = list_segments(connection, unit.name)
             batch = find_batch(connection, segments, LATEST if at is None else at)
             previous = batch and find_batch(connection, segments, batch.start - 1)
         return Batches(batch=BatchView.of(batch), previous=BatchView.of(previous))
 
-    return await desk.heavy.answer(work)
+    return await context.heavy.answer(work)

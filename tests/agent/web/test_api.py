@@ -13,7 +13,7 @@ from offnorm.agent.store.blocks import list_segments
 from offnorm.agent.store.queries import alarm_events, find_alarm
 from offnorm.agent.times import format_time
 from offnorm.agent.web import replay
-from offnorm.agent.web.desk import Desk
+from offnorm.agent.web.context import ApiContext
 from offnorm.models.file import dumps
 from offnorm.models.fit import fit
 from offnorm.models.settings import Settings
@@ -218,10 +218,10 @@ def test_the_newest_sample_is_served_before_its_commit_is_due(fresh):
 
 def test_requests_that_come_together_all_wait_for_the_newest_sample(fresh):
     fresh.feed("mixer", ROWS[:10])
-    desk, unit = Desk(fresh.agent), fresh.agent.units["mixer"]
+    context, unit = ApiContext(fresh.agent), fresh.agent.units["mixer"]
 
     async def newest():
-        await desk.catch_up(unit, None)
+        await context.catch_up(unit, None)
         with fresh.agent.store.database.read() as connection:
             return list_segments(connection, "mixer")[-1].end
 

@@ -53,7 +53,7 @@ class Watched(Protocol):
     async def perform(self, action: Action, who: str) -> str: ...
 
 
-class Desk:
+class ApiContext:
     """Lists go to the `quick` thread, so that an alarm never waits behind a month's trend."""
 
     def __init__(self, agent: Watched) -> None:
@@ -105,17 +105,17 @@ class Desk:
             thread.close()
 
 
-async def _desk(request: Request) -> Desk:
-    desk: Desk = request.app.state.desk
-    return desk
+async def _context(request: Request) -> ApiContext:
+    context: ApiContext = request.app.state.context
+    return context
 
 
-TheDesk = Annotated[Desk, Depends(_desk)]
+TheContext = Annotated[ApiContext, Depends(_context)]
 
 
-async def _unit(unit: str, desk: TheDesk) -> Unit:
-    if (found := desk.agent.units.get(unit)) is None:
-        raise HTTPException(404, f"no unit named {unit!r}{near_miss(unit, desk.agent.units)}")
+async def _unit(unit: str, context: TheContext) -> Unit:
+    if (found := context.agent.units.get(unit)) is None:
+        raise HTTPException(404, f"no unit named {unit!r}{near_miss(unit, context.agent.units)}")
     return found
 
 

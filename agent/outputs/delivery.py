@@ -51,7 +51,7 @@ def abridged(event: Event) -> Event:
     return replace(event, message=message, who=None, data=data | {"abridged": True})
 
 
-class Courier:
+class DeliveryQueue:
     """`send` returns once the receiver has the event, and otherwise raises `Undelivered`."""
 
     def __init__(
