@@ -109,10 +109,10 @@ class Budget:
         """`share` is one statistic's part of the unit's `false_rate`."""
         from scipy.special import ndtri
 
-        margin = tuning.MARGIN if batch is None else tuning.BATCH_MARGIN
-        margin *= float(ndtri(settings.false_rate) / ndtri(Settings.false_rate))
         length = min(tuning.BLOCK_ROWS, rows // 8)
         blocks = np.arange(rows) * (rows // length) // rows if batch is None else batch
+        margin = tuning.MARGIN if batch is None else 1 + tuning.FEW_BATCHES / (batch.max() + 1)
+        margin *= float(ndtri(settings.false_rate) / ndtri(Settings.false_rate))
         return cls(blocks, settings.false_rate * share, margin, settings.on_delay)
 
 
@@ -130,7 +130,7 @@ def control_limits(excess: Floats, bound: Floats, budget: Budget, stride: int = 
 
     def limits(seen: slice) -> Floats:
         ordered = np.sort(peaks[seen], axis=0)
-        once = rows * len(ordered) // len(peaks) // tuning.RECURRENCE_ROWS
+        once = len(ordered) // tuning.RECURRENCE_BLOCKS
         recurring = ordered[-1 - min(once, tuning.MOST_RECURRENCES, len(ordered) // 4)]
         return np.asarray(np.maximum(bound, budget.margin * recurring))
 
@@ -142,10 +142,8 @@ def control_limits(excess: Floats, bound: Floats, budget: Budget, stride: int = 
         for start, stop in pairwise(edges)
     ]
     by_tag = np.concatenate(surprise).max(axis=1)
-    allowed = min(
-        int(rows * budget.false_rate / tuning.ROWS_PER_EVENT + rows / tuning.RECURRENCE_ROWS),
-        len(peaks) // 4,
-    )
+    events = rows * budget.false_rate / tuning.ROWS_PER_EVENT
+    allowed = min(int(events + len(peaks) / tuning.RECURRENCE_BLOCKS), len(peaks) // 4)
     # One wild tag widens only its own limits, which its peaks have done already.
     if by_tag.shape[1] > 2:
         by_tag[:, np.sort(by_tag, axis=0)[-1 - allowed].argmax()] = 0.0

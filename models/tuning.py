@@ -8,12 +8,12 @@ ROWS_PER_EVENT = 25
 """Samples above 1 that a false alarm is reckoned to cost. It turns `false_rate` into events."""
 BLOCK_ROWS = 50
 """Excursions within a block of so many rows, or within one batch, are one event."""
-RECURRENCE_ROWS, MOST_RECURRENCES = 3000, 4
-"""A peak must have recurred once in so many rows to set a limit, up to so many times."""
+RECURRENCE_BLOCKS, MOST_RECURRENCES = 60, 4
+"""A peak must have recurred once in so many blocks to set a limit, up to so many times."""
 MARGIN = 1.6
 """How far beyond that peak a limit lies, at the default `false_rate`."""
-BATCH_MARGIN = 1.0
-"""The same for batches, which are independent trials and so need less."""
+FEW_BATCHES = 12
+"""Batches are independent trials, so their margin shrinks with their number. It is 2 at so many."""
 FORWARD_FOLDS, MOST_WIDENING = 4, 3.0
 """The forward run: its steps, and the most that it may widen all of a statistic's limits."""
 

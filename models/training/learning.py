@@ -19,7 +19,7 @@ from offnorm.models.limits import (
     wander_factor,
 )
 from offnorm.models.mode import Mode, Section
-from offnorm.models.monitors.protocol import Method, Training
+from offnorm.models.monitors.protocol import Fitted, Method, Training
 from offnorm.models.monitors.table import method
 from offnorm.models.ranges import fit_range
 from offnorm.models.rows import Flags, Floats, Ints
@@ -180,9 +180,7 @@ def _section(data: Training, columns: Ints, methods: list[Method]) -> tuple[Sect
     """A section with its limits, and which of its held-out rows exceed them."""
     fits = [each.fit(data) for each in methods]
     held_out = np.hstack([fitted.held_out for fitted in fits])
-    calibrated = [fitted.calibrated for fitted in fits for _ in fitted.held_out.T]
-    pairs = zip(held_out.T, calibrated, strict=True)
-    limits = np.array([1.0 if done else pooled_limit(each, data.budget) for each, done in pairs])
+    limits = np.concatenate([_limits(fitted, data) for fitted in fits])
 
     def distances(rows: Flags, test: Flags) -> Floats:
         centre, covariance = data.moments(rows)
@@ -194,6 +192,18 @@ def _section(data: Training, columns: Ints, methods: list[Method]) -> tuple[Sect
     monitors = tuple(fitted.monitor for fitted in fits)
     section = Section(columns, np.asarray(precision, np.float64), reach, monitors, limits)
     return section, np.asarray((held_out > limits).any(axis=1))
+
+
+def _limits(fitted: Fitted, data: Training) -> Floats:
+    count, budget = fitted.held_out.shape[1], data.budget
+    if fitted.calibrated:
+        return np.ones(count)
+    # T² and SPE rise together, so they pool their rates. They are squares, and so is the margin.
+    budget = replace(budget, false_rate=count * budget.false_rate, margin=budget.margin**0.5)
+    if data.length > 1:
+        # Held-out batches are a fair sample of those to come, which a stretch of time is not.
+        return np.array([kde_limit(each, budget.false_rate) for each in fitted.held_out.T])
+    return np.array([pooled_limit(each, budget) for each in fitted.held_out.T])
 
 
 def _sensitivity(section: Section, places: Ints, spread: Floats) -> Floats:
