@@ -1,9 +1,9 @@
-"""Slow faults with retraining every two seconds, beside the same model never retrained.
+"""Slow faults with frequent retraining, beside the same model never retrained.
 
-    python -m benchmarks.retraining DATA_FOLDER [--seconds N] [--only WORDS | --write]
+    python -m benchmarks.retraining DATA_FOLDER [--only WORDS] [--seconds N] [--write]
 
-Each case is replayed over OPC UA into a real agent. docs/detection.md gives the folder's layout.
-The last case times samples across swaps.
+Each case is a back-test, so it repeats exactly. docs/detection.md gives the folder's layout.
+A last one times samples across swaps in a real agent; `--only back-tests` leaves it out.
 The exit status is 1 if a target is missed.
 """
 
@@ -14,10 +14,8 @@ import json
 import sys
 import tempfile
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from time import monotonic
 from unittest.mock import patch
@@ -29,13 +27,13 @@ from offnorm.agent.pipeline.records import Block, Record
 from offnorm.agent.service.run import run
 from offnorm.agent.store.store import Store
 from offnorm.agent.times import SECOND, format_duration, format_time, parse_duration, parse_time
-from tests.support.agent import csv_rows, offnorm, running_agent, unit_table, write_config
-from tests.support.simulator import node, simulator
+from tests.support.agent import csv_rows, offnorm, unit_table, write_config
+from tests.support.simulator import simulator
 
 Table = list[dict[str, str]]
 
 HEADS = (
-    "Replayed",
+    "Data",
     "First model",
     "Promoted, rejected",
     "Detected %, never retrained",
@@ -45,7 +43,7 @@ HEADS = (
     "Bias caught, last model over first",
     "",
 )
-SWAPS = "Samples across swaps"
+BACK_TESTS, SWAPS = "back-tests", "Samples across swaps"
 SWAP_HEADS = (
     "Swaps",
     "Samples",
@@ -56,7 +54,7 @@ SWAP_HEADS = (
     "",
 )
 SWAP_PERIOD = SECOND // 10
-KEEP_ALL = '[store]\nkeep_samples = "3650d"\n'
+RETRAININGS = 30
 MOST_LOST = 2.0
 DRIFTING = "reactor_temperature"
 
@@ -131,40 +129,26 @@ def above_one(scores: Table, times: list[str]) -> np.ndarray:
     return np.array([float(by_time[time]["index"] or "nan") > 1 for time in times])
 
 
-def measure(case: Case, seconds: float) -> tuple[list[str], bool]:
+def measure(case: Case) -> tuple[list[str], bool]:
     period, is_batch = parse_duration(case.period), "batch" in case.training[0]
     with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
-        history, replayed, model = folder / "history.csv", folder / "replay.csv", folder / "first"
+        history, replayed, model, scores = (
+            Path(scratch) / name for name in ("history.csv", "replay.csv", "first", "scores.csv")
+        )
         write(history, case.training, "2020-01-01", period)
         times = write(replayed, case.replayed, "2022-01-01", period)
         offnorm("train", history, "--out", model, *["--batch-column", "batch"] * is_batch)
         fixed = csv_rows(offnorm("score", model, replayed))
-        tags = [name for name in case.training[0] if name != "batch"]
-        keys = {"model": model, "retrain": "2s"} | (
-            {"batch_tag": node("batch")} if is_batch else {}
-        )
-        with simulator(replayed, speed=len(case.replayed) * period / SECOND / seconds) as server:
-            config = write_config(
-                folder, server.url, unit_table("u", tags, case.period, **keys), KEEP_ALL
-            )
-            with running_agent(config) as agent:
-                server.wait_until_ended(20 * seconds)
-                agent.until(lambda: (agent.unit("u")["time"] or "") > times[-1])
-                agent.stop()
-        live = csv_rows(offnorm("export", config, "u"))
-        versions = json.loads(offnorm("models", "list", config, "--json"))
+        every = format_duration(len(case.replayed) // RETRAININGS * period)
+        options = "--model", model, "--retrain", every, "--scores", scores, "--json"
+        _, *candidates = models = json.loads(offnorm("backtest", replayed, *options))["models"]
+        live = csv_rows(scores.read_text())
 
     faulty, above = np.array(case.faulty), [above_one(each, times) for each in (fixed, live)]
     detected = [100 * each[faulty].mean() for each in above] if faulty.any() else []
     false = [100 * each[~faulty].mean() for each in above]
-    standings = [each["standing"] for each in versions[1:]]
-    promoted = standings.count("active") + standings.count("retired")
-    first, last = (
-        versions[place]["details"]["sensitivity"]
-        for place in (0, [each["standing"] for each in versions].index("active"))
-    )
-    keenness = np.median([last[tag] / bias for tag, bias in first.items() if bias and last[tag]])
+    promoted, rejected = (sum(each[key] for each in candidates) for key in ("promoted", "rejected"))
+    keenness = [each["bias"] for each in models if each["promoted"]][-1]
     if detected:
         met = detected[1] >= detected[0] - MOST_LOST
     else:
@@ -175,7 +159,7 @@ def measure(case: Case, seconds: float) -> tuple[list[str], bool]:
     return [
         case.name,
         f"{size // 400} batches" if is_batch else f"{size:,} rows",
-        f"{promoted}, {standings.count('rejected')}",
+        f"{promoted}, {rejected}",
         *([f"{rate:.1f}" for rate in detected] or ["", ""]),
         *(f"{rate:.1f}" for rate in false),
         f"{keenness:.2f}",
@@ -244,25 +228,25 @@ def measure_swaps(data: Path, seconds: float) -> tuple[list[str], bool]:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path, metavar="DATA_FOLDER")
-    parser.add_argument("--seconds", type=float, default=60, help="that each replay takes")
-    which = parser.add_mutually_exclusive_group()
-    which.add_argument("--only", default="", metavar="WORDS", help='in a name, such as "swaps"')
-    which.add_argument("--write", action="store_true", help="rewrite docs/retraining.md's tables")
+    parser.add_argument("--only", default="", metavar="WORDS", help='in a name, such as "swaps"')
+    parser.add_argument("--seconds", type=float, default=120, help="that the swaps are timed for")
+    parser.add_argument("--write", action="store_true", help="rewrite docs/retraining.md's tables")
     given = parser.parse_args()
-    chosen = [case for case in cases(given.data) if given.only in case.name]
+    known = list(cases(given.data))
+    chosen = [case for case in known if given.only == BACK_TESTS or given.only in case.name]
     if not chosen and given.only not in SWAPS:
         parser.error(f"no case has {given.only!r} in its name")
+    if given.write and 0 < len(chosen) < len(known):
+        parser.error(f"--write needs a whole table: --only {BACK_TESTS}, --only swaps, or neither")
     results, tables = [], {}
     if chosen:
         print(pages.table(HEADS, []))
-        with ThreadPoolExecutor(2) as pool:
-            for cells, met in pool.map(partial(measure, seconds=given.seconds), chosen):
-                print(pages.line(cells), flush=True)
-                results.append((cells, met))
+        for cells, met in map(measure, chosen):
+            print(pages.line(cells), flush=True)
+            results.append((cells, met))
         tables["figures"] = pages.table(HEADS, [cells for cells, _ in results])
     if given.only in SWAPS:
-        # Alone, since it is timed, and for longer, since the first swap takes 300 samples.
-        results.append(measure_swaps(given.data, 2 * given.seconds))
+        results.append(measure_swaps(given.data, given.seconds))
         tables["swaps"] = pages.table(SWAP_HEADS, [results[-1][0]])
         print(f"\n{tables['swaps']}")
     if given.write:

@@ -1,6 +1,6 @@
 """Changes that a person makes to a model: a new baseline, a retired mode, a period marked bad."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +11,9 @@ from offnorm.models.mode import Mode
 from offnorm.models.model import Model
 from offnorm.models.needs import ACCEPTED_ROWS_NEEDED
 from offnorm.models.ranges import Range
-from offnorm.models.rows import Floats, Rows
+from offnorm.models.rows import Floats, Ints, Rows
+from offnorm.models.scoring.state import State
+from offnorm.models.scoring.tracking import Track
 
 
 def rebaseline(model: Model, tag: str, recent: Rows) -> tuple[Model, float]:
@@ -22,26 +24,16 @@ def rebaseline(model: Model, tag: str, recent: Rows) -> tuple[Model, float]:
     if tag not in model.tags or tag in model.settings.context:
         raise ModelError(f"{tag!r} is not a tag that the model watches, so it has no baseline")
     j = model.tags.index(tag)
-    values = columns_of(recent, model.tags)
     if j in model.watched:
-        # The old baseline must have no say in which mode the plant is in.
-        others = replace(recent, tags=model.tags, values=values.copy())
-        if len(model.watched) > 1:
-            others.values[:, j] = np.nan
-        scores, _ = model.score(others, model.start(), explain=True)
-        assert scores.explanation is not None
-        spread = scores.explanation.spread
-        z = (values - scores.explanation.expected) / spread
-        shifts = np.full(len(values), np.nan)
-        for mode in model.modes:
-            rows = scores.mode == mode.id
+        shifts = np.full(len(recent), np.nan)
+        for mode, rows, z, spread in _deviations(model, recent, ignored=j):
             for section in mode.sections:
                 for k in np.flatnonzero(section.watched == j):
                     weights = section.precision[k] / section.precision[k, k]
-                    shifts[rows] = section.select(z[rows], whole=False)[0] @ weights
-        shifts = np.where(np.isnan(z[:, j]), np.nan, shifts * spread[:, j])
+                    residuals = section.select(z, whole=False)[0] @ weights
+                    shifts[rows] = np.where(np.isnan(z[:, j]), np.nan, residuals * spread[:, j])
     else:
-        shifts = values[:, j] - model.profile.value[j]
+        shifts = columns_of(recent, model.tags)[:, j] - model.profile.value[j]
     shifts = shifts[np.isfinite(shifts)]
     if len(shifts) < ACCEPTED_ROWS_NEEDED:
         raise ModelError(
@@ -50,6 +42,33 @@ def rebaseline(model: Model, tag: str, recent: Rows) -> tuple[Model, float]:
         )
     shift = float(np.median(shifts))
     return shifted(model, tag, shift), shift
+
+
+def _deviations(
+    model: Model, recent: Rows, ignored: int | None = None
+) -> Iterator[tuple[Mode, Ints, Floats, Floats]]:
+    """For each stretch in one mode: the rows' numbers, the rows standardised, and their spreads.
+
+    The tag at the place `ignored` has no say in which mode the plant is in.
+    """
+    raw = columns_of(recent, model.tags)
+    others = replace(recent, tags=model.tags, values=raw.copy())
+    if ignored is not None and len(model.watched) > 1:
+        others.values[:, ignored] = np.nan
+    scores, _ = model.score(others, State(warming=True))
+    slots = np.arange(len(raw))
+    if recent.times is not None and model.period is not None:
+        slots = recent.times // model.period
+    values = model.kinds.prepare(raw, slots, None)[0]
+    for run in model.runs(recent, Track())[0]:
+        for mode in model.modes:
+            if len(
+                rows := run.start + np.flatnonzero(scores.mode[run.start : run.stop] == mode.id)
+            ):
+                path = mode.trajectory
+                places = path.places(run.step, scores.position[rows]) if model.batch else None
+                z, _, spread, _ = mode.deviations(values[rows], places, None)
+                yield mode, rows, z, spread
 
 
 def shifted(model: Model, tag: str, shift: float) -> Model:
@@ -74,35 +93,43 @@ def _shifted(ranges: tuple[Range, ...], step: Floats) -> tuple[Range, ...]:
     return tuple(replace(each, centre=each.centre + step[each.columns]) for each in ranges)
 
 
-def approving(
+def approving(model: Model, normal: Rows) -> Model:
+    """A continuous model whose approved ranges take in these rows too."""
+    found = list(_deviations(model, normal))
+    modes = []
+    for mode in model.modes:
+        if parts := [mode.in_units(z) for each, _, z, _ in found if each is mode]:
+            values = np.vstack(parts)
+            own, approved = (
+                tuple(each.taking_in(values) for each in some)
+                for some in (mode.ranges, mode.approved)
+            )
+            mode = replace(mode, ranges=own, inherited=mode.inherited and approved)
+        modes.append(mode)
+    return replace(model, modes=tuple(modes))
+
+
+def accepting(
     model: Model, recent: Rows, moved: Sequence[str], widening: Sequence[float] | None
 ) -> Model:
-    """The model with approved ranges that take in all that it has learned, and the recent rows.
+    """The model with all that it has learned approved, and the recent rows too.
 
-    The `moved` tags have shown that they wander. Its limits are multiplied by `widening`.
+    The `moved` tags have shown that they wander. The limits of the modes that the rows are in are
+    multiplied by `widening`.
     """
-    scores, _ = model.score(recent, model.start(), explain=True)
-    assert scores.explanation is not None
-    places, modes = [model.tags.index(tag) for tag in moved], []
-    deviations = columns_of(recent, model.tags) - scores.explanation.expected
-    for mode in model.modes:
-        if not (here := scores.mode == mode.id).any():
-            modes.append(mode)
-            continue
-        values = deviations[here] + mode.level
-        sections = [
-            replace(each, limits=each.limits * np.array(widening or 1.0)) for each in mode.sections
-        ]
-        modes.append(
-            replace(
-                mode,
-                sections=tuple(sections),
-                wandering=np.union1d(mode.wandering, places).astype(np.int64),
-                ranges=tuple(each.taking_in(values) for each in mode.ranges),
-                inherited=None,
-            )
+    ran = {mode.id for mode, *_ in _deviations(model, recent)}
+    places, factors = [model.tags.index(tag) for tag in moved], np.array(widening or 1.0)
+    modes = tuple(
+        replace(
+            mode,
+            sections=tuple(replace(each, limits=each.limits * factors) for each in mode.sections),
+            wandering=np.union1d(mode.wandering, places).astype(np.int64),
         )
-    return replace(model, modes=tuple(modes))
+        if mode.id in ran
+        else mode
+        for mode in approving(model.as_approved(), recent).modes
+    )
+    return replace(model, modes=modes)
 
 
 def without_mode(model: Model, mode_id: int) -> Model:

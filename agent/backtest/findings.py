@@ -22,7 +22,9 @@ _NO_MODEL, _NO_DATA = "no model yet", "the files have no rows"
 
 
 class ModelFate(BaseModel):
-    """failed: the gate's questions that it failed. One that failed none may have been withdrawn."""
+    """failed: the gate's questions that it failed. One that failed none may have been withdrawn.
+    bias:    the smallest that it catches on the median tag, over what the first model needed.
+    """
 
     version: int
     time: datetime
@@ -32,6 +34,7 @@ class ModelFate(BaseModel):
     failed: list[str]
     why: str
     rows: int
+    bias: float | None
 
 
 class Skip(BaseModel):
@@ -174,13 +177,18 @@ class Tally:
                 why: t / SECOND for why, t in self._not_watched.most_common() if t
             },
             decisions=decisions,
-            models=[self._fate(version) for version in versions],
+            models=[self._fate(version, versions[0]) for version in versions],
             skipped=[Skip(time=to_datetime(time), why=why) for time, why in skipped],
             health=list(self._health.values()),
         )
 
-    def _fate(self, version: Version) -> ModelFate:
-        details = details_of(version)
+    def _fate(self, version: Version, first: Version) -> ModelFate:
+        details, before = details_of(version), details_of(first).sensitivity
+        ratios = [
+            now / then
+            for tag, then in before.items()
+            if then and (now := details.sensitivity.get(tag))
+        ]
         return ModelFate(
             version=version.id,
             time=to_datetime(version.created),
@@ -190,4 +198,5 @@ class Tally:
             failed=[check.name for check in details.failed],
             why=self._promoted.get(version.id, version.note),
             rows=details.rows,
+            bias=float(np.median(ratios)) if ratios else None,
         )

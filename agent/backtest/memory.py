@@ -3,6 +3,7 @@
 from bisect import bisect_left, bisect_right
 from collections import Counter
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import groupby
 from typing import Any, Literal
 
@@ -24,9 +25,13 @@ from offnorm.agent.pipeline.records import (
 )
 from offnorm.agent.store.retention import Limits
 from offnorm.agent.store.summaries import summary_starts
+from offnorm.models.file import loads
+from offnorm.models.model import Model
 from offnorm.models.rows import IDLE, UNKNOWN, Ints, Rows
 
 _PAGE_ROWS = 1024
+_MODELS_HELD = 3
+"""The anchor, the model in force and the latest candidate."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +54,7 @@ class MemoryStore:
     """One unit's records. Its samples must come in the order of their times.
 
     news:       the blocks and events since somebody last emptied the list.
+    load:       reads a model file, or remembers having done so.
     over_limit: samples have been dropped that the agent's retention by age would have kept.
     """
 
@@ -57,6 +63,7 @@ class MemoryStore:
         self.versions: dict[int, Version] = {}
         self.news: list[Block | Event] = []
         self.over_limit = False
+        self.load = lru_cache(_MODELS_HELD)(loads)
         self._layout = layout
         self._limits = limits
         self._ids = Counter[str]()
@@ -144,8 +151,9 @@ class MemoryStore:
     def alarms(self) -> list[Alarm]:
         return list(self._alarms.values())
 
-    def model(self, number: int) -> tuple[Version, bytes] | None:
-        return (self.versions[number], self._files[number]) if number in self._files else None
+    def model(self, number: int) -> tuple[Version, Model] | None:
+        content = self._files.get(number)
+        return None if content is None else (self.versions[number], self.load(content))
 
     def segments(self) -> list[Segment]:
         self._close_page()

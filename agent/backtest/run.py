@@ -21,7 +21,7 @@ from offnorm.agent.pipeline.unit import Unit
 from offnorm.agent.store.retention import Limits
 from offnorm.agent.times import LATEST
 from offnorm.agent.training.scheduler import Trigger
-from offnorm.models.file import dumps, loads
+from offnorm.models.file import dumps
 from offnorm.models.model import Model
 
 STEP_ROWS = 64
@@ -93,7 +93,8 @@ class Backtest:
                 results.on_no_candidate(policy, order, outcome, as_of)
                 self.skipped.append((now, policy.state.last))
             else:
-                results.on_candidate(policy, job, order, outcome, loads(content), content, now)
+                model = self.store.load(content)
+                results.on_candidate(policy, job, order, outcome, model, content, now)
                 policy.versions.prune(())
 
     def _report_health(self, time: int) -> None:

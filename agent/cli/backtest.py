@@ -167,6 +167,9 @@ def _lines(found: "Findings") -> Iterator[tuple[str, str]]:
 def _model_lines(found: "Findings") -> Iterator[tuple[str, str]]:
     promoted = Counter(each.origin for each in found.models if each.promoted)
     yield "Promoted", ", ".join(f"{n} {origin}" for origin, n in promoted.items()) or "none"
+    served = [each for each in found.models if each.promoted]
+    if len(served) > 1 and (bias := served[-1].bias) is not None:
+        yield "Sensitivity", f"the last model needs {bias:.2f} times the bias that the first did"
     rejected = [each for each in found.models if each.rejected]
     reasons = Counter(" and ".join(each.failed) for each in rejected)
     for failed, count in reasons.most_common():

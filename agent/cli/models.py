@@ -226,5 +226,6 @@ def export(
         content = model_file(connection, found.id)
     if content is None:
         raise InputError(f"the file of version {found.id} has been pruned; choose a later one")
-    write_model(out, loads(content))
+    # Whoever uses a model file vouches for it, so changes are counted from what it has learned.
+    write_model(out, loads(content).as_approved())
     print(f"version {found.id} written to {out}")

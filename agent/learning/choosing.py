@@ -2,17 +2,18 @@
 
 from offnorm.agent.errors import InputError
 from offnorm.agent.learning import install
+from offnorm.agent.learning.details import digest
 from offnorm.agent.learning.install import Prepared
 from offnorm.agent.learning.life import LIFE, Move
 from offnorm.agent.learning.policy import Policy
 from offnorm.agent.learning.requests import in_force
 from offnorm.agent.learning.versions import details_of
-from offnorm.agent.pipeline.records import Origin, Standing, Version
+from offnorm.agent.pipeline.records import ModelFile, Origin, Standing, Version
 
 
 def promote(policy: Policy, version: Version, prepared: Prepared, who: str, now: int) -> str:
     _require(version, Move.PROMOTE)
-    version = _approved(policy, version, who)
+    version = _approved(policy, version, prepared, who)
     return install.put_in_force(
         policy, version, prepared, Move.PROMOTE, "promoted by hand", who, now
     )
@@ -50,21 +51,30 @@ def resume(policy: Policy, waiting: Prepared | str | None, who: str) -> str:
     return policy.versions.announce("resumed", "automatic promotion is resumed", who)
 
 
-def approve(policy: Policy, number: int | None, who: str) -> str:
+def to_approve(policy: Policy, number: int | None) -> int:
     version, _ = in_force(policy)
     if number not in (None, version.id):
         raise InputError(f"version {version.id} is the one in force; promote {number} instead")
-    version = _approved(policy, version, who)
+    return version.id
+
+
+def approve(policy: Policy, version: Version, prepared: Prepared, who: str) -> str:
+    to_approve(policy, version.id)  # another may have taken over while its file was read
+    version = _approved(policy, version, prepared, who)
+    policy.versions.resume(version, prepared.model)
     policy.versions.withdraw(f"it was measured against the anchor before {version.id}")
-    policy.unit.provisional, policy.state.creep = False, None
+    policy.state.creep = None
     policy.save()
     policy.reconsider()
     message = f"model {version.id} approved; creep is counted from it"
     return policy.versions.announce("approved", message, who, version)
 
 
-def _approved(policy: Policy, version: Version, who: str) -> Version:
+def _approved(policy: Policy, version: Version, prepared: Prepared, who: str) -> Version:
     details = details_of(version).as_own_anchor().but(anchor=version.id, provisional=False)
+    if (sha256 := digest(prepared.content)) != details.sha256:
+        policy.store.put(ModelFile(version.id, prepared.content))
+        details = details.but(sha256=sha256)
     return policy.versions.update(version, details, approved_by=who)
 
 

@@ -58,6 +58,7 @@ class Course(BaseModel):
 
     since:       nothing before this plant time is learned.
     void_before: alarms that versions below this one raised say nothing about the plant.
+    came_after:  a supplied model came after this plant time, so it raised no alarm up to then.
     pioneers:    versions since the anchor that first had a tag or a product, and anchor those.
     overridden:  the model's own alarm settings, where the configuration has replaced them.
     learned:     the plant time whose stored samples may have gone into it.
@@ -69,6 +70,7 @@ class Course(BaseModel):
 
     since: int = EARLIEST
     void_before: int = 0
+    came_after: int = EARLIEST
     pioneers: list[int] = []
     shifts: list[Shift] = []
     retired: list[Retirement] = []

@@ -17,6 +17,7 @@ from offnorm.agent.learning.life import Move
 from offnorm.agent.learning.policy import Policy
 from offnorm.agent.learning.versions import details_of
 from offnorm.agent.pipeline.records import Origin, Standing, Version
+from offnorm.agent.times import EARLIEST
 from offnorm.models.errors import ModelError
 from offnorm.models.file import dumps, loads
 from offnorm.models.model import Model
@@ -53,8 +54,16 @@ def prepare_file(
     return unfit or prepare(model, content, config, overridden)
 
 
-def prepare_stored(version: Version, content: bytes, config: UnitConfig) -> Prepared | str:
-    return prepare_file(content, config, details_of(version).course.overridden)
+def prepare_stored(
+    version: Version, content: bytes, config: UnitConfig, *, approving: bool = False
+) -> Prepared | str:
+    """With `approving`, the ranges that it has learned become the approved ones."""
+    overridden = details_of(version).course.overridden
+    found = prepare_file(content, config, overridden)
+    if not approving or isinstance(found, str):
+        return found
+    model = found.model.as_approved()
+    return found if model is found.model else prepare(model, dumps(model), config, overridden)
 
 
 def offer_waiting(policy: Policy, prepared: Prepared | str) -> None:
@@ -74,7 +83,8 @@ def adopt(policy: Policy, prepared: Prepared, origin: Origin, who: str, file: st
     active, model = policy.versions.active, prepared.model
     before = Course() if active is None else details_of(active).course
     learned = spans.merge(mode.span for mode in model.modes if mode.span)
-    details = Details(course=before.of_the_samples().but(learned=learned))
+    came_after = policy.unit.annunciator.time or EARLIEST
+    details = Details(course=before.of_the_samples().but(learned=learned, came_after=came_after))
     details = details.describing(model, prepared.content)
     version = policy.versions.add(model, prepared.content, origin, details, who, now)
     policy.cancel(

@@ -5,6 +5,7 @@ from typing import Any, Literal, Protocol
 
 from offnorm.agent.learning.spans import Span
 from offnorm.agent.pipeline.records import Alarm, Block, Mark, Record, Segment, Version
+from offnorm.models.model import Model
 
 
 class RecordWriter(Protocol):
@@ -23,8 +24,8 @@ class RecordReader(Protocol):
 
     def alarms(self) -> list[Alarm]: ...
 
-    def model(self, number: int) -> tuple[Version, bytes] | None:
-        """A version and its file, unless that has been pruned."""
+    def model(self, number: int) -> tuple[Version, Model] | None:
+        """A version and its model, unless the file has been pruned."""
 
     def segments(self) -> list[Segment]: ...
 

@@ -21,7 +21,7 @@ async def perform(action: actions.Action, who: str, policy: Policy, store: Store
     """Returns what was done, in a line."""
     match action:
         case actions.Promote():
-            version, prepared = await _chosen(policy, store, action.version)
+            version, prepared = await _chosen(policy, store, action.version, approving=True)
             return choosing.promote(policy, version, prepared, who, wall_clock())
         case actions.RollBack():
             number = action.version or choosing.version_before(policy)
@@ -30,7 +30,9 @@ async def perform(action: actions.Action, who: str, policy: Policy, store: Store
         case actions.Resume():
             return choosing.resume(policy, await _waiting(policy, store), who)
         case actions.Approve():
-            return choosing.approve(policy, action.version, who)
+            number = choosing.to_approve(policy, action.version)
+            version, prepared = await _chosen(policy, store, number, approving=True)
+            return choosing.approve(policy, version, prepared, who)
         case actions.ImportModel():
             imported = await asyncio.to_thread(_imported, action, policy)
             return choosing.import_(policy, imported, action.file, who, wall_clock())
@@ -78,7 +80,9 @@ async def _find(policy: Policy, store: Store, number: int) -> Version:
     raise InputError(f"the file of version {number} has been pruned; choose a later one")
 
 
-async def _prepared(policy: Policy, store: Store, version: Version) -> Prepared | str:
+async def _prepared(
+    policy: Policy, store: Store, version: Version, approving: bool = False
+) -> Prepared | str:
     committed = await store.flush()
     content = await store.read(partial(queries.model_file, model_id=version.id))
     if content is None and not committed:
@@ -86,11 +90,15 @@ async def _prepared(policy: Policy, store: Store, version: Version) -> Prepared 
             f"version {version.id} is not stored yet: the database cannot be written to"
         )
     # It is empty if it was lost with a damaged database.
-    return await asyncio.to_thread(install.prepare_stored, version, content or b"", policy.config)
+    return await asyncio.to_thread(
+        install.prepare_stored, version, content or b"", policy.config, approving=approving
+    )
 
 
-async def _chosen(policy: Policy, store: Store, number: int) -> tuple[Version, Prepared]:
-    prepared = await _prepared(policy, store, await _find(policy, store, number))
+async def _chosen(
+    policy: Policy, store: Store, number: int, *, approving: bool = False
+) -> tuple[Version, Prepared]:
+    prepared = await _prepared(policy, store, await _find(policy, store, number), approving)
     # It may have taken over, or been pruned, while its file was read.
     version = await _find(policy, store, number)
     if isinstance(prepared, str):

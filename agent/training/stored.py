@@ -4,6 +4,8 @@ from offnorm.agent.learning.spans import Span
 from offnorm.agent.pipeline.records import Alarm, Block, Mark, Segment, Version
 from offnorm.agent.store import blocks, queries, training
 from offnorm.agent.store.database import Database
+from offnorm.models.file import loads
+from offnorm.models.model import Model
 
 
 class StoredRecords:
@@ -21,11 +23,11 @@ class StoredRecords:
         with self._database.read() as connection:
             return queries.list_alarms(connection, self._unit)
 
-    def model(self, number: int) -> tuple[Version, bytes] | None:
+    def model(self, number: int) -> tuple[Version, Model] | None:
         with self._database.read() as connection:
             version = queries.find_version(connection, number)
             content = queries.model_file(connection, number)
-        return None if version is None or content is None else (version, content)
+        return None if version is None or content is None else (version, loads(content))
 
     def segments(self) -> list[Segment]:
         with self._database.read() as connection:

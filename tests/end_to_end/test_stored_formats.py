@@ -22,7 +22,11 @@ def test_a_model_scores_as_it_did(folder, kind):
     now = csv_rows(offnorm("score", folder / f"{kind}.model", folder / "rows.csv"))
     assert [row["alarm"] for row in now] == [row["alarm"] for row in then]
     indexes = [[float(row["index"]) for row in rows] for rows in (now, then)]
-    assert indexes[0] == pytest.approx(indexes[1], rel=1e-6)
+    # Since 0.1.0, the averages of a tag fade while it is missing.
+    rows = csv_rows((folder / "rows.csv").read_text())
+    whole = next(number for number, row in enumerate(rows) if not all(map(row.get, TAGS)))
+    assert whole >= 10 and indexes[0][:whole] == pytest.approx(indexes[1][:whole], rel=1e-6)
+    assert indexes[0] == pytest.approx(indexes[1], rel=0.01)
 
 
 @each_version

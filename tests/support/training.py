@@ -13,6 +13,7 @@ from pydantic import TypeAdapter
 
 from offnorm.agent.actions import ACTIONS
 from offnorm.agent.config.plant import Config
+from offnorm.agent.learning import spans
 from offnorm.agent.learning.candidates.making import work
 from offnorm.agent.learning.job import Job, Outcome
 from offnorm.agent.service import operator
@@ -36,6 +37,11 @@ NAME = "mixer"
 def short_model():
     """Of the mixer, from so few samples that any retraining has something to add."""
     return fit([mixer_rows(300, seed=5, first=-5000)], Settings(), period=PERIOD)
+
+
+def learned(version, rows):
+    """Which of the rows the version has learned."""
+    return spans.covers(map(tuple, version.details["course"]["learned"]), rows.times)
 
 
 def plant(folder, tags=TAGS, period=PERIOD, model=None, **keys):

@@ -66,7 +66,7 @@ def accept_changes(inputs: JobInputs) -> tuple[Model, Candidate]:
     latest = max(since for since, _ in changes.values())
     rows = for_model(inputs.archive().last((latest, job.now), _MOST_ROWS), model)
     moved = [tag for tag, (_, offset) in changes.items() if not offset]
-    model = amend.approving(model, rows, moved, job.widening)
+    model = amend.accepting(model, rows, moved, job.widening)
     details = _amended(inputs, shifts=shifts).as_own_anchor().but(accepted=list(changes))
     why = f"the changes of {name_some(list(changes))} are accepted"
     return model, Candidate(details=details, why=why, approved=True)

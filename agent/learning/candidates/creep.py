@@ -48,11 +48,15 @@ def creep_within_bound(
 
 def _moves(details: Details, anchor: Model, candidate: Model) -> Iterator[tuple[float, str]]:
     """Each tag's shift or growth in each mode, beyond what the anchor could not be sure of."""
+    # The weather wanders in every mode, though one mode's history may not have shown it.
+    wandering = {anchor.tags[j] for mode in anchor.modes for j in mode.wandering}
     for mode in anchor.modes:
+        if mode.ranges and mode.wanders:
+            continue
         found = creep(replace(anchor, modes=(mode,)), candidate)
         doubt = _doubt(mode, details.course.taught.get(mode.id, mode.rows))
         for tag, shift in found.shift.items():
-            if mode.ranges and (mode.wanders or anchor.tags.index(tag) in mode.wandering):
+            if mode.ranges and tag in wandering:
                 continue
             size = max(shift, found.growth[tag]) - float(doubt[anchor.tags.index(tag)])
             yield max(size, 0.0), tag

@@ -11,6 +11,7 @@ from offnorm.agent.learning.candidates.selection import Selection
 from offnorm.agent.learning.details import ITSELF, Course, Details
 from offnorm.agent.learning.job import Purpose
 from offnorm.agent.learning.spans import Span
+from offnorm.agent.times import EARLIEST
 from offnorm.models.examples import NO_TIME
 from offnorm.models.model import Model
 from offnorm.models.rows import CONTROL_COLUMNS
@@ -68,11 +69,13 @@ def fit_candidate(
             each.start or 0 for each in model.summary.set_aside if each.why == Why.TOO_LITTLE
         ]
         course = course.but(read_until=min([span_of(found.ordinary[-1])[1] + 1, *waiting]) - 1)
+    # After the clock has been set back, some of what it has learned lies ahead.
+    past = spans.overlap(learned, [(EARLIEST, job.now)])
     return model, Details(
         anchor=min(inputs.anchors, default=ITSELF),
         provisional=inputs.details.provisional,
         start=learned[0][0] if learned else None,
-        end=learned[-1][1] if learned else None,
+        end=past[-1][1] if past else None,
         left_out=left_out,
         course=course.but(learned=learned, founded=_founded(model, previous, course, found)),
     )

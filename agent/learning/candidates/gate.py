@@ -14,6 +14,7 @@ from offnorm.models.mode import Mode
 from offnorm.models.model import Model
 from offnorm.models.review import INJECTED_ROWS, first_alarm, injected_faults, share_caught
 from offnorm.models.rows import Flags, Floats, Rows
+from offnorm.models.scoring.holds import FAULT_ROWS
 
 _RATE_MARGIN = 3.0
 """Exceedances come in runs, so a few hundred samples show several times the true rate by chance."""
@@ -23,7 +24,8 @@ _TEST_FAULT_LOSS = 0.1
 _BIAS_OVER_ANCHOR, _BIAS_OVER_CURRENT, _BIAS_ON_ANY_TAG = 1.05, 1.2, 2.1
 _BIAS_WHEN_TAUGHT = 10.0
 _WIDENING = 1.5
-_WORTH_SAYING = 1.15
+_WORTH_SAYING = 1.25
+"""Sensitivity is found in steps of 19 %, so one step may be rounding."""
 _STILL_ALARMING = 0.1
 
 
@@ -69,7 +71,10 @@ def _catch(model: Model, index: Floats) -> tuple[float, float]:
 
 
 def catches_faults(candidate: Model, earlier: Sequence[Model], faults: Sequence[Fault]) -> Check:
-    """As much of each as an earlier model caught, or as soon. One that was in alarm has no say."""
+    """As much of each as an earlier model caught, or as soon.
+
+    One that was in alarm already has no say, nor has one that only blipped late, as if by chance.
+    """
     for fault in faults:
         share, delay = _catch(candidate, index_of(candidate, fault.rows)[fault.during])
         for model in earlier if share < _FAULT_SHARE and delay > _FAULT_SLACK_ROWS else ():
@@ -77,6 +82,8 @@ def catches_faults(candidate: Model, earlier: Sequence[Model], faults: Sequence[
             before, then = _catch(model, index[fault.during])
             lead = index[: fault.during.argmax()][-_FAULT_SLACK_ROWS:]
             if (lead > 1).sum() > len(lead) / 2 and not model.batch:
+                continue
+            if before <= _usual_rate(model) and then > FAULT_ROWS:
                 continue
             if share < _FAULT_SHARE * before and delay > then / _FAULT_SHARE + _FAULT_SLACK_ROWS:
                 message = (

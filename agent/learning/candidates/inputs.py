@@ -16,7 +16,6 @@ from offnorm.agent.learning.spans import Span
 from offnorm.agent.pipeline.records import Alarm, Layout
 from offnorm.agent.times import EARLIEST
 from offnorm.models.amend import forget, shifted
-from offnorm.models.file import loads
 from offnorm.models.model import Model
 
 
@@ -85,7 +84,7 @@ class JobInputs:
     def _stored(self, number: int) -> tuple[Details, Model] | None:
         if (found := self._records.model(number)) is None:
             return None
-        return Details.model_validate(found[0].details), loads(found[1])
+        return Details.model_validate(found[0].details), found[1]
 
     def earlier(self, number: int) -> tuple[Details, Model] | None:
         """An earlier version, with the tags that have since been re-baselined brought into line."""

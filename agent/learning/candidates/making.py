@@ -15,15 +15,19 @@ from offnorm.agent.learning.candidates.sample_filter import STOOD_STILL
 from offnorm.agent.learning.candidates.selection import Selection, select, without_thin_modes
 from offnorm.agent.learning.candidates.steady_state import STATE_ROWS, end_of_normal_period
 from offnorm.agent.learning.candidates.validation import confirmed_faults, hold_out
-from offnorm.agent.learning.details import Check, Course
+from offnorm.agent.learning.details import ITSELF, Check, Course
 from offnorm.agent.learning.job import Candidate, Cause, Job, NoCandidate, Outcome, Purpose
 from offnorm.agent.learning.records import RecordReader
 from offnorm.agent.learning.spans import Span
+from offnorm.agent.pipeline.scorer import for_model
 from offnorm.agent.times import DAY, EARLIEST, format_time
+from offnorm.models.amend import approving
 from offnorm.models.errors import ModelError
 from offnorm.models.file import dumps
 from offnorm.models.model import Model
 from offnorm.models.needs import BATCHES_NEEDED, rows_needed
+from offnorm.models.ranges import BLOCK_ROWS
+from offnorm.models.rows import Rows
 
 _LASTING_ROWS = 60
 """A period marked normal that is shorter than this was a passing false alarm."""
@@ -52,6 +56,7 @@ def work(job: Job, records: RecordReader) -> tuple[Outcome, bytes]:
             cause=Cause.CANNOT_BE_DONE, why=str(error), more=None if final else job.to_collect // 2
         ), b""
     details, ancestor = candidate.details, None
+    model = model.as_approved() if details.anchor == ITSELF else model
     if anchor := inputs.anchors.get(details.anchor):
         ancestor = {"version": details.anchor, "sha256": anchor[0].sha256}
     model = model.with_lineage({"unit": job.layout.unit, "descends_from": ancestor})
@@ -169,7 +174,7 @@ def retrain(inputs: JobInputs) -> Made:
             f"too few {inputs.clean_words} of any one mode to add to the model",
             more=more,
         )
-    cried_wolf = bool(unlearned)
+    cried_wolf = bool(spans.overlap(unlearned, details.course.learned))
     free = {*job.changes, *(each.tag for each in job.settled)}
     close, size = creep_within_bound(model, inputs.anchors, job.max_creep, free)
     checks = [
@@ -211,6 +216,8 @@ def teach(inputs: JobInputs) -> Made:
         raise NotYet(Cause.CANNOT_BE_DONE, f"no usable samples are stored for that period{why}")
     model, details = fit_candidate(inputs, found, course, inputs.inheritable)
     rows = sum(map(len, taught))
+    if rows >= BLOCK_ROWS and not inputs.is_batch:
+        model = approving(model, for_model(Rows.join(taught), model))
     new_modes = {mode.id for mode in model.modes} - {mode.id for mode in inputs.in_force.modes}
     details = details.but(
         checks=[

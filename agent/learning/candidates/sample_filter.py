@@ -32,7 +32,7 @@ _FULL_LENGTH = 0.95
 class SampleFilter:
     """tags:  those that are to be learned.
     current:  the model in force, which knows how long each tag may stand still.
-    judges:   approved models. What they would alarm on is not learned, whoever was in force.
+    judges:   approved models. What they would alarm on, up to `judged_until`, is not learned.
     retired:  each retired mode: the time that it goes for, a model that had it, and its id.
     normal:   the time that people have called normal, which no alarm speaks against.
     may_stand_still: samples in which nearly all the tags rest are not held against it.
@@ -42,6 +42,7 @@ class SampleFilter:
     tags: tuple[str, ...]
     current: Model | None
     judges: Sequence[Model]
+    judged_until: int
     retired: Sequence[tuple[Sequence[Span], Model, int]]
     alarms: Sequence[Span]
     bad: Sequence[Span]
@@ -122,13 +123,11 @@ class SampleFilter:
         idle, retired = np.zeros((2, len(rows)), np.bool_)
         for role, labels in rows.controls.items():
             idle |= (labels == UNKNOWN) | ((labels == "0") & (role == "running"))
-        alarmed = stored = spans.covers(self.alarms, times)
-        for judge in self.judges:
-            alarmed = alarmed | score(judge, rows).alarm
-        if self.current is not None and "batch" not in rows.controls:
-            alarmed = (
-                with_lead_ups(stored, index_of(self.current, rows)) if stored.any() else stored
-            )
+        alarmed, judged = spans.covers(self.alarms, times), times <= self.judged_until
+        for judge in self.judges if judged.any() else ():
+            alarmed[judged] |= score(judge, rows[judged]).alarm
+        if self.current is not None and "batch" not in rows.controls and alarmed.any():
+            alarmed = with_lead_ups(alarmed, index_of(self.current, rows))
         for during, model, mode in self.retired:
             retired |= spans.covers(during, times) & (score(model, rows).mode == mode)
         return {"the unit was not running": idle}, {

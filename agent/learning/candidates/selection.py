@@ -68,7 +68,9 @@ def select(
     allowed = spans.subtract(spans.overlap(allowed, known), normal)
     current = None if afresh else inputs.current
 
-    judges = [model for _, model in inputs.anchors.values()] if inputs.is_batch else []
+    # A continuous plant wanders away from its anchor, which judges only what it never watched.
+    judged = job.now if inputs.is_batch else course.came_after
+    judges = [] if afresh else [model for _, model in inputs.anchors.values()]
 
     def filter_for(read: Sequence[Rows]) -> SampleFilter:
         retired = [(each, inputs.earlier(each.version)) for each in course.retired]
@@ -76,7 +78,8 @@ def select(
         return SampleFilter(
             _tags(job.layout.tags, read, known_tags, afresh or new_tags),
             current,
-            judges=[] if afresh else judges,
+            judges=judges,
+            judged_until=judged,
             retired=[
                 (spans.subtract([(course.since, each.time)], just_marked), found[1], each.mode)
                 for each, found in retired

@@ -80,7 +80,10 @@ def confirmed_faults(inputs: JobInputs) -> list[Fault]:
             before = archive.last(
                 (mark.start - _WARM_ROWS * inputs.period, mark.start - 1), _WARM_ROWS
             )
-            pieces = [Rows.join([before, archive.first(span, _FAULT_ROWS)])]
+            # A quick fault shows as it begins, and a slow one as it ends.
+            start = archive.first(span, _FAULT_ROWS // 2)
+            rest = (span_of(start)[1] + 1 if len(start) else mark.start), mark.end
+            pieces = [Rows.join([before, start, archive.last(rest, _FAULT_ROWS // 2)])]
         for rows in pieces:
             if (during := spans.covers(spans.overlap([span], standing), times_of(rows))).any():
                 faults.append(Fault(mark.name or "", rows, during))

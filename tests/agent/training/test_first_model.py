@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from offnorm.agent.errors import InputError
-from offnorm.agent.times import SECOND, format_time
+from offnorm.agent.times import SECOND
 from offnorm.agent.training.model_files import check_models
 from offnorm.models.file import dumps
 from offnorm.models.fit import fit
@@ -200,7 +200,7 @@ async def test_the_old_model_scores_until_one_has_the_new_tags(tmp_path, before,
         await bench.feed(new[200:])
         assert set(bench.model.tags) == set(new.tags), bench.last
         details = bench.active.details
-        assert format_time(details["start"]) == format_time(new.times[0])
+        assert details["start"] == old.times[0] and details["end"] > new.times[0]
         assert (details["anchor"], len(details["checks"])) == (1, 5)
         assert bench.unit.provisional == bool(before)  # nobody has vouched for an added tag
         assert np.isfinite((await bench.column("index"))[-700:]).all()

@@ -2,48 +2,60 @@
 
 import asyncio
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
 
 from offnorm.agent.errors import InputError, OperationError
-from offnorm.agent.learning import spans
 from offnorm.agent.learning.candidates import gate, selection
 from offnorm.agent.learning.candidates.sample_filter import IN_ALARM, with_lead_ups
 from offnorm.agent.store import queries
 from offnorm.agent.times import DAY, wall_clock
 from offnorm.models.amend import shifted
+from offnorm.models.file import loads
 from offnorm.models.fit import fit
 from offnorm.models.settings import Settings
 from tests.support.mixer import PERIOD, as_samples, batch_labels, mixer_model, mixer_rows
-from tests.support.training import NAME, plant, short_model, training_bench
-
-
-def learned(version, rows):
-    return spans.covers(map(tuple, version.details["course"]["learned"]), rows.times)
+from tests.support.training import NAME, learned, plant, short_model, training_bench
 
 
 async def test_only_clean_samples_are_learned_and_the_newest_are_held_out(tmp_path):
     rows = mixer_rows(1100, level=(200, 260, 8.0))
-    rows.values[400:420, 0] = np.nan
+    rows.values[400:420, :4] = np.nan
+    rows.values[450:470, 0] = np.nan
     rows.values[500:540, 2] = 50.0
     async with training_bench(plant(tmp_path, model=short_model())) as bench:
         await bench.feed(rows)
         await bench.act("mark", kind="bad", since=bench.at(600), until=bench.at(649))
         await bench.run_schedule()
         *_, candidate = await bench.versions()
+        (mode,) = loads(await bench.read(queries.model_file, candidate.id)).modes
     used = learned(candidate, rows)
-    for start, stop in [(184, 260), (400, 420), (501, 540), (600, 650), (900, 1100)]:
+    for start, stop in [(184, 260), (400, 420), (600, 650), (900, 1100)]:
         assert not used[start:stop].any()
-    assert used[:100].all() and used[420:500].all() and used[650:850].all()
-    assert {"without a good value": 20, "a frozen tag": 39}.items() <= (
-        candidate.details["left_out"].items()
-    )
+    assert used[:100].all() and used[420:600].all() and used[650:850].all()
+    # One bad or frozen value costs only that value.
+    lacking = np.isnan(mode.reference.values).sum(axis=0)
+    assert lacking.tolist() == [20, 0, 39, 0, 0, 0]
+    left_out = candidate.details["left_out"]
+    assert (left_out["without a good value"], left_out["marked bad"]) == (20, 50)
+    assert left_out[IN_ALARM] == (~used[:400]).sum()
 
 
-async def test_a_dead_tag_stops_retraining_and_is_named(tmp_path):
+async def test_a_dead_tag_does_not_stop_retraining_and_is_watched_when_it_returns(tmp_path):
+    rows = mixer_rows(900, level=(800, 900, 8.0))
+    rows.values[:700, 1] = np.nan
+    async with training_bench(plant(tmp_path, model=short_model())) as bench:
+        await bench.feed(rows[:600], retrain_every=500)
+        await bench.feed(rows[600:])
+        (alarm,) = await bench.alarms()
+        assert (bench.active.origin, alarm.top_tags[0]) == ("retrained", "level")
+
+
+async def test_many_dead_tags_stop_retraining_and_one_is_named(tmp_path):
     rows = mixer_rows(500)
-    rows.values[:, 1] = np.nan
+    rows.values[:, 1:5] = np.nan
     async with training_bench(plant(tmp_path, model=short_model())) as bench:
         await bench.feed(rows, retrain_every=500)
         assert "500 samples left out: without a good value, mostly level" in bench.last
@@ -107,16 +119,15 @@ def test_each_question_of_the_gate_can_fail():
     dull, askew = fit([noisy], good.settings, period=PERIOD), shifted(good, "level", 2.0)
     blind = fit([replace(noisy, values=10 * noisy.values)], good.settings, period=PERIOD)
     fault = gate.Fault("leak", mixer_rows(200, level=(0, 200, 2.0)), np.ones(200, bool))
+    keeps = partial(gate.keeps_sensitivity, anchor=good, current=good, held_out=[clean], free=())
     for bad, ask, words in [
-        (askew, lambda model: gate.limits_hold(model, good, [clean]), "above its limit"),
+        (askew, lambda model: gate.limits_hold(model, [good], [clean]), "above its limit"),
         (askew, lambda model: gate.catches_faults(model, [good], [fault]), "'leak'"),
-        (dull, lambda model: gate.catches_test_faults(model, good, clean), "test faults"),
-        (dull, lambda model: gate.keeps_sensitivity(model, good, good, [clean]), "times the bias"),
-        (
-            short_model(),
-            lambda model: gate.keeps_sensitivity(model, good, good, [clean]),
-            "300 samples",
-        ),
+        (dull, lambda model: gate.catches_test_faults(model, [good], clean, False), "test faults"),
+        (dull, partial(keeps, cried_wolf=False), "times the bias"),
+        (dull, partial(keeps, cried_wolf=True), "times the bias"),
+        (short_model(), partial(keeps, cried_wolf=False), "times the bias"),
+        (dull, lambda model: gate.rebuilt_as_sensitive(model, good), "times the bias"),
         (blind, lambda model: gate.not_blinded(model, good), "had settled"),
         (askew, lambda model: gate.accepts(model, [clean]), "marked normal"),
     ]:
@@ -149,7 +160,7 @@ async def test_a_mode_that_ran_briefly_does_not_hold_back_one_that_ran_long(tmp_
         await bench.feed(rows, retrain_every=1100)
         assert bench.active.origin == "retrained", bench.last
         assert bench.model.modes[0].rows > 1200
-        assert bench.model.modes[1].rows == model.modes[1].rows
+        assert bench.model.modes[1].rows >= model.modes[1].rows
 
 
 async def test_a_new_product_is_learned_without_waiting_for_the_schedule(tmp_path):
@@ -300,4 +311,5 @@ async def test_retraining_goes_on_after_the_clock_is_set_back(tmp_path):
         await bench.feed(mixer_rows(500, first=10**7), retrain_every=400)
         rows = mixer_rows(700, seed=1)
         await bench.feed(rows, retrain_every=600)
-        assert bench.active.details["start"] == rows.times[0], bench.last
+        assert learned(bench.active, rows)[:400].all(), bench.last
+        assert bench.active.details["end"] < rows.times[-1]

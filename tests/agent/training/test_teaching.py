@@ -10,7 +10,7 @@ from offnorm.models.errors import ModelError
 from offnorm.models.fit import fit
 from offnorm.models.settings import Settings
 from tests.support.mixer import PERIOD, batch_labels, mixer_model, mixer_rows
-from tests.support.training import NAME, plant, short_model, training_bench
+from tests.support.training import NAME, learned, plant, short_model, training_bench
 
 END = 10_000
 
@@ -54,7 +54,7 @@ async def test_the_way_to_a_new_state_is_not_learned_with_it(tmp_path):
         await bench.feed(rows)
         await bench.act("verdict", verdict="normal")
         assert bench.active.details["left_out"]["on the way to a new state"] > 100
-    assert not in_alarm(bench.model, rows)
+    assert not in_alarm(bench.model, rows[200:])
     assert in_alarm(bench.model, mixer_rows(200, seed=5, level=(0, END, 45.0)))
 
 
@@ -203,7 +203,7 @@ async def test_a_replaced_transmitter_is_rebaselined_and_its_old_samples_still_c
         assert not await bench.alarms()
         details = bench.active.details
         assert (bench.active.origin, details["anchor"]) == ("retrained", 1), bench.last
-        assert details["start"] == rows.times[0]
+        assert learned(bench.active, rows)[:440].all()
         assert np.isclose(details["creep"], 0, atol=0.1)
 
 
