@@ -41,4 +41,6 @@ def report(
     out.write_text(report_page(model.name, fitted, reports), encoding="utf-8")
     rows, alarms = sum(each.rows for each in reports), sum(each.alarm_count for each in reports)
     counted = f"{rows:,} rows, {alarms:,} alarm{'' if alarms == 1 else 's'}"
+    if changes := sum(len(each.changes) for each in reports):
+        counted += f", {changes:,} change{'' if changes == 1 else 's'}"
     return lambda: print(printable(f"{out}: {counted}"))

@@ -178,12 +178,9 @@ class WebhookOutput(Table):
     """In place of `url`, where that is a secret: a file that holds it, or `credential:NAME`."""
     format: Literal["json", "text", "slack", "teams", "pagerduty", "ping"] = "json"
     """What the receiver expects. `"ping"` sends no events, and a heartbeat only if all is well."""
-    events: tuple[Literal["alarm", "change", "health", "other"], ...] = (
-        "alarm",
-        "change",
-        "health",
-    )
-    """What to send. A test alarm is always sent."""
+    events: tuple[Literal["alarm", "change", "health", "other"], ...] | None = None
+    """What to send. Default: alarm, change and health, but no change to pagerduty. A test alarm is
+    always sent."""
     heartbeat: Annotated[int, PlainValidator(_interval_or_never)] | None = None
     """The time between heartbeats. Default: `"1m"` for json and ping, otherwise `"never"`."""
     token_file: SecretFile | None = None
@@ -211,14 +208,23 @@ class WebhookOutput(Table):
         if self.format == "pagerduty":
             if self.token_file is None:
                 raise ValueError("PagerDuty needs a token_file that holds the integration key")
-            if self.heartbeat_s or "other" in self.events:
-                raise ValueError("PagerDuty takes only alarm and health events, and no heartbeat")
+            if self.heartbeat_s or "other" in self.event_groups:
+                raise ValueError(
+                    "PagerDuty takes only alarm, change and health events, and no heartbeat"
+                )
         return self
 
     def check_url(self, url: str) -> None:
         parts = split_url(url, ("https", "http"))
         if self.token_file or parts.password:
             require_privacy(parts, self.login_in_clear)
+
+    @property
+    def event_groups(self) -> tuple[str, ...]:
+        if self.events is not None:
+            return self.events
+        # A change is for the engineer this week, so by default it wakes nobody.
+        return ("alarm", "health") if self.format == "pagerduty" else ("alarm", "change", "health")
 
     @property
     def heartbeat_s(self) -> float | None:

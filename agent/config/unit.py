@@ -144,6 +144,10 @@ class UnitConfig(Table):
         return {name: tag.range for name, tag in self.tags.items() if tag.range is not None}
 
     @property
+    def codes(self) -> dict[str, tuple[float, ...]]:
+        return {name: tag.missing for name, tag in self.tags.items() if tag.missing is not None}
+
+    @property
     def idle_label(self) -> str | None:
         return None if self.idle_batch is None else str(self.idle_batch)
 
@@ -184,7 +188,7 @@ class UnitConfig(Table):
             "steps": self.steps,
             "context": tuple(name for name, tag in self.tags.items() if tag.context),
             "kinds": tuple((n, t.kind.value) for n, t in self.tags.items() if t.kind is not None),
-            "codes": tuple((n, t.missing) for n, t in self.tags.items() if t.missing is not None),
+            "codes": tuple(self.codes.items()),
         }
         chosen = {key: value for key, value in named.items() if value not in (None, ())}
         return chosen | self.alarm_settings

@@ -43,21 +43,23 @@ _PAGERDUTY_ACTIONS = {
     "alarm.acknowledged": ["acknowledge"],
     "alarm.cleared": ["resolve"],
     "health.cleared": ["resolve"],
+    "change.ended": ["resolve"],
     # A trigger on an acknowledged alert pages nobody, so the alert is opened anew.
     "alarm.worsened": ["resolve", "trigger"],
 }
+_SEVERITIES = {"alarm": "critical", "health": "error", "change": "info"}
 
 
 def pagerduty(box: str, event: Event, routing_key: str) -> list[Json]:
-    """Events API v2. One alert for each unit's alarm, and one for each health problem."""
+    """Events API v2. One alert for a unit's alarm, one for its changes, one for each problem."""
     family = event.kind.partition(".")[0]
     alert = [box, family, event.unit, event.data.get("source"), event.data.get("problem")]
-    if event.kind == "alarm.test" or family not in ("alarm", "health"):
+    if event.kind == "alarm.test" or family not in _SEVERITIES:
         alert.append(event.id)
     payload = {
         "summary": _cut(event_line(box, event)),
         "source": box,
-        "severity": "critical" if family == "alarm" else "error",
+        "severity": _SEVERITIES.get(family, "error"),
         "class": event.kind,
         "custom_details": event_json(box, event),
     }

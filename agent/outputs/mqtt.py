@@ -39,8 +39,9 @@ def _encode(document: object) -> bytes:
 def _gist(status: AgentStatus) -> object:
     """What must be published as soon as it changes."""
     units = [(u.state, u.alarm_state, u.index is None, u.top_tags, u.batch) for u in status.units]
+    changes = [[change.tag for change in unit.changes] for unit in status.units]
     problems = status.problems + [p for source in status.sources for p in source.problems]
-    return status.running, units, [problem.kind for problem in problems]
+    return status.running, units, changes, [problem.kind for problem in problems]
 
 
 class _Publisher:

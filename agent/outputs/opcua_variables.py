@@ -59,6 +59,7 @@ def _of_unit(unit: UnitStatus) -> Iterator[Variable]:
     known = scored or alarm
     waiting = unit.alarm_state is not AlarmState.NORMAL
     top_tag = next(iter(unit.top_tags), "")
+    changes = [each.message for each in unit.changes] if scored or unit.changes else None
     facts = [
         Variable(("state",), "String", "One word for the unit", unit.state.value),
         Variable(("state_code",), "Int32", "1 is normal, 2 is alarm", STATE_CODES[unit.state]),
@@ -72,9 +73,7 @@ def _of_unit(unit: UnitStatus) -> Iterator[Variable]:
         ),
         Variable(("top_tag",), "String", "The tag most to blame", top_tag if known else None),
         Variable(("top_tags",), "String[]", "The tags to blame", unit.top_tags if known else None),
-        Variable(
-            ("changes",), "String[]", "How it runs differently", [c.message for c in unit.changes]
-        ),
+        Variable(("changes",), "String[]", "How it runs differently", changes),
         Variable(("model",), "Int32", "The version of the model in force", unit.model),
     ]
     if unit.kind == "batch":

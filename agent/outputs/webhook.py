@@ -56,10 +56,10 @@ class _Webhook:
         if self._settings.format == "ping":
             return False
         if event.kind.startswith(("health.", "output.")):
-            return "health" in self._settings.events
+            return "health" in self._settings.event_groups
         group = "alarm" if event.kind in _ALARMS else "other"
         group = "change" if event.kind.startswith("change.") else group
-        return event.kind == "alarm.test" or group in self._settings.events
+        return event.kind == "alarm.test" or group in self._settings.event_groups
 
     async def send(self, event: Event) -> None:
         box, form = self._output.box, self._settings.format

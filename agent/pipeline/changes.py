@@ -7,11 +7,11 @@ import numpy as np
 
 from offnorm.agent.pipeline.records import Emit, Event, Settled
 from offnorm.agent.pipeline.status import ChangeView, change_sentence
+from offnorm.agent.pipeline.tag_health import name_some
 from offnorm.agent.times import to_datetime
-from offnorm.models.rows import Flags, Ints
 from offnorm.models.scoring.changes import Changes
 
-BEGAN, JOINED, ENDED = "change.began", "change.joined", "change.ended"
+BEGAN, JOINED, LEFT, ENDED = "change.began", "change.joined", "change.left", "change.ended"
 _MOST_SETTLED = 100
 
 
@@ -34,42 +34,40 @@ def views_of(
     return views
 
 
+def listing(changes: Changes, tags: tuple[str, ...]) -> dict[str, int]:
+    """Each changed tag, and how many alarms have settled into its change."""
+    return {tags[each.departure.tag]: each.alarms for each in changes.items}
+
+
 class ChangeList:
     """settled: the alarms that have become changes, oldest first, for retraining to allow for."""
 
     def __init__(self, unit: str, period: int, emit: Emit) -> None:
-        self.tags: tuple[str, ...] = ()
+        self.listed: dict[str, int] = {}
         self.settled: list[Settled] = []
         self._unit = unit
         self._period = period
         self._emit = emit
 
     def follow(
-        self,
-        changes: Changes,
-        tags: tuple[str, ...],
-        units: Mapping[str, str],
-        times: Ints,
-        changed: Flags,
-        why: str = "the plant came back",
-    ) -> None:
-        """`changes` are those after the rows at these `times`, of which some were `changed`."""
-        views, last = views_of(changes, tags, self._period, units), int(times[-1])
-        listed, was = tuple(each.tag for each in views), bool(self.tags)
+        self, changes: Changes, tags: tuple[str, ...], units: Mapping[str, str], time: int, why: str
+    ) -> bool:
+        """The `changes` hold from `time` on, and `why` any has ended. Gives whether any moved."""
+        before, self.listed = self.listed, listing(changes, tags)
+        self._note_settled(changes, tags, time)
+        if self.listed == before:
+            return False
+        views = views_of(changes, tags, self._period, units)
         data = {"changes": [each.model_dump(mode="json") for each in views]}
-        # An event has the time of the first row that it holds for, which may be the next one.
-        flags = np.concatenate([[was], changed, [bool(listed)]])
-        starts = np.append(times, last + 1)
-        for row in np.flatnonzero(np.diff(flags)).tolist():
-            if flags[row + 1]:
-                kind, message = BEGAN, change_sentence(views) if views else "runs differently"
-            else:
-                kind, message = ENDED, f"no longer changed: {why}"
-            self._emit(Event(kind, message, self._unit, int(starts[row]), None, data))
-        if flags.all() and set(listed) - set(self.tags):
-            self._emit(Event(JOINED, change_sentence(views), self._unit, last, None, data))
-        self.tags = listed
-        self._note_settled(changes, tags, last)
+
+        def record(kind: str, message: str) -> None:
+            self._emit(Event(kind, message, self._unit, time, None, data))
+
+        if gone := [tag for tag in before if tag not in self.listed]:
+            record(LEFT if views else ENDED, f"no longer changed: {name_some(gone)}; {why}")
+        if self.listed.items() - before.items():
+            record(JOINED if before else BEGAN, change_sentence(views))
+        return True
 
     def _note_settled(self, changes: Changes, tags: tuple[str, ...], now: int) -> None:
         corrected = {
@@ -86,5 +84,5 @@ class ChangeList:
             earlier = [each for each in self.settled if each.tag == tag]
             if not earlier or earlier[-1].end is not None:
                 start = max([change.since * self._period, *(each.end or 0 for each in earlier)])
-                self.settled.append(Settled(tag, start, None, change.offset, bool(earlier)))
+                self.settled.append(Settled(tag, start, None, change.offset, bool(earlier), now))
         del self.settled[:-_MOST_SETTLED]

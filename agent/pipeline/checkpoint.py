@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass
 from typing import Any, Self
 
-from offnorm.agent.pipeline.records import Memo, Settled
+from offnorm.agent.pipeline.records import LazyMemo, Settled
 from offnorm.models.file import following as file
 from offnorm.models.scoring.following import Following
 
@@ -17,23 +17,30 @@ def memo_key(unit: str) -> str:
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """`following` is that of the version `model`, at this period."""
+    """`following` is that of the version `model`, at this period.
+
+    units: the engineering units of the changed tags, for when the server cannot be asked.
+    """
 
     model: int
     period: int
     following: Following
     settled: list[Settled]
+    units: dict[str, str]
 
-    def memo(self, unit: str) -> Memo:
+    def memo(self, unit: str) -> LazyMemo:
+        """Whatever makes it urgent also makes an event, and the two share a commit."""
         value = {
             "model": self.model,
             "period_us": self.period,
             "following": file.dumps(self.following),
             "settled": [asdict(each) for each in self.settled],
+            "units": self.units,
         }
-        return Memo(memo_key(unit), value)
+        return LazyMemo(memo_key(unit), value)
 
     @classmethod
     def of(cls, value: dict[str, Any]) -> Self:
         settled = [Settled(**each) for each in value["settled"]]
-        return cls(value["model"], value["period_us"], file.loads(value["following"]), settled)
+        following = file.loads(value["following"])
+        return cls(value["model"], value["period_us"], following, settled, value["units"])

@@ -147,6 +147,7 @@ class Settled:
 
     offset: how much higher the tag read; 0 if it was noisier instead.
     again:  an alarm on this tag had settled before.
+    taken_off: the first sample that was scored with the offset taken off.
     """
 
     tag: str
@@ -154,6 +155,7 @@ class Settled:
     end: int | None
     offset: float
     again: bool
+    taken_off: int = 0
 
 
 class Standing(StrEnum):
@@ -230,6 +232,10 @@ class Memo:
 
     key: str
     value: Any
+
+
+class LazyMemo(Memo):
+    """One that is put so often that it waits, as samples do, for the next commit."""
 
 
 Record = Block | Event | Alarm | Version | ModelFile | Mark | Memo

@@ -15,6 +15,8 @@ Qualities = NDArray[np.uint8]
 STATE_WORDS = {
     **dict.fromkeys(("on", "run", "running", "started", "open", "opened", "yes", "active"), 1.0),
     **dict.fromkeys(("off", "stop", "stopped", "closed", "shut", "no", "inactive"), 0.0),
+    "true": 1.0,
+    "false": 0.0,
 }
 """What a tag with two states may say in place of a number, in any case."""
 
@@ -49,6 +51,11 @@ class Samples:
     def __getitem__(self, which: slice | Flags) -> "Samples":
         changed = {role: flags[which] for role, flags in self.changed.items()}
         return Samples(self.rows[which], self.quality[which], changed)
+
+
+def state_of(text: object) -> float:
+    """1 or 0 for one of the STATE_WORDS, and NaN for anything else."""
+    return STATE_WORDS.get(str(text).strip().lower(), np.nan)
 
 
 def running_label(label: str) -> str:

@@ -1,19 +1,22 @@
 """One model at work on one unit: scores each block and drives the alarm."""
 
 from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from offnorm.agent.pipeline.annunciator import Annunciator
-from offnorm.agent.pipeline.blame import blame
-from offnorm.agent.pipeline.records import Judgement, Version
+from offnorm.agent.pipeline.blame import blame, contributions
+from offnorm.agent.pipeline.changes import listing
+from offnorm.agent.pipeline.records import Blame, Judgement, Version
 from offnorm.agent.pipeline.stillness import Stillness
 from offnorm.models.model import Model
 from offnorm.models.rows import Flags, Floats, Rows
 from offnorm.models.scores import Reason, Scores
 from offnorm.models.scoring import following as carrying
 from offnorm.models.scoring.following import Following
+from offnorm.models.scoring.state import State
 
 _LARGEST_INDEX = 1e12
 _ENDINGS = {Reason.IDLE: "the batch ended", Reason.NOT_RUNNING: "the unit stopped"}
@@ -36,6 +39,13 @@ def for_model(rows: Rows, model: Model, without: Collection[str] = ()) -> Rows:
 
 def _scored(rows: Rows, scores: Scores) -> Floats:
     return rows.values.compress(scores.reason == Reason.SCORED.value, axis=0)
+
+
+def _not_a_fault(following: Following) -> Following:
+    if (standing := following.condition.standing) is None:
+        return following
+    condition = following.condition._replace(standing=standing._replace(is_fault=False))
+    return replace(following, condition=condition)
 
 
 class Scorer:
@@ -79,7 +89,7 @@ class Scorer:
 
     def warm(
         self,
-        rows: Rows | None,
+        rows: Rows,
         without: Collection[str],
         following: Following | None,
         *,
@@ -90,34 +100,40 @@ class Scorer:
 
         takes_over: `following` is another model's, and `vouched` this one has a person's word.
         """
-        annunciator, model = self._annunciator, self.model
-        state = model.start()
-        if rows is not None:
-            rows = for_model(rows, model, without)
-            scores, state = model.score(rows, state)
-            self.stillness = Stillness(model)
-            # In two parts, or a stretch that ended long ago would be reported now.
-            for part in np.split(_scored(rows, scores), [-1]):
-                self.stillness.follow(part)
-            # A batch has been scored again from its start, and follows nothing from before.
-            if following is not None and not model.batch:
-                following = following.under(model, without)
-                if takes_over:
-                    state = carrying.handed_over(model, rows, following, vouched)
-                else:
-                    state = carrying.resume(model, rows, following)
-        if (alarm := annunciator.alarm) is not None and annunciator.standing:
+        model, alarm = self.model, self._annunciator.alarm if self._annunciator.standing else None
+        rows = for_model(rows, model, without)
+        scores, state = model.score(rows, model.start())
+        self.stillness = Stillness(model)
+        # In two parts, or a stretch that ended long ago would be reported now.
+        for part in np.split(_scored(rows, scores), [-1]):
+            self.stillness.follow(part)
+        # A batch has been scored again from its start, and follows nothing from before.
+        if following is not None and not model.batch:
+            following = following.under(model, without)
+            if alarm is not None and alarm.verdict == "normal":  # the later word holds
+                following = _not_a_fault(following)
+            if takes_over:
+                state = carrying.handed_over(model, rows, following, vouched)
+            else:
+                state = carrying.resume(model, rows, following)
+        if alarm is not None:
             if not state.alarm_open:
                 blamed = [tag for tag in alarm.top_tags if tag not in without]
                 state = carrying.with_open_alarm(model, state, blamed)
             state = carrying.as_fault(state) if alarm.verdict == "fault" else state
         self.state = state
 
-    def score(self, rows: Rows, units: Callable[[], Mapping[str, str]]) -> Judgement:
-        """`units` gives the engineering units of the tags."""
+    def score(self, rows: Rows, units: Callable[[], Mapping[str, str]]) -> Judgement | None:
+        """`units` gives the engineering units of the tags.
+
+        None if the list of changes moves within several rows. Then nothing has been done, and
+        they are to be scored in parts, so that each move is recorded as it was at its own row.
+        """
         rows = for_model(rows, self.model)
         standing = self._annunciator.standing
         scores, after = self.model.score(rows, self.state)
+        if len(rows) > 1 and self._changes_move(scores, after):
+            return None
         if standing or np.count_nonzero(scores.alarm):
             if not standing or np.count_nonzero(scores.announced) or not scores.alarm.all():
                 scores, _ = self.model.score(rows, self.state, explain=True)
@@ -137,6 +153,23 @@ class Scorer:
             scores.limits,
             scores.changed,
         )
+
+    def _changes_move(self, scores: Scores, after: State) -> bool:
+        tags, before = self.model.tags, self.state.changes
+        if listing(before, tags) != listing(after.changes, tags):
+            return True
+        if not np.count_nonzero(scores.changed):
+            return False
+        # One may have come and gone. An alarm that settles ends with its index still above 1.
+        stood = np.append(self.state.alarm_open, scores.alarm[:-1])
+        return bool(not scores.changed.all() or (stood & ~scores.alarm & (scores.index > 1)).any())
+
+    def readings(self, rows: Rows, units: Mapping[str, str]) -> dict[str, Blame]:
+        """Each tag's value in the last of these rows, beside what the model learned of it."""
+        rows = for_model(rows, self.model)
+        scores, _ = self.model.score(rows, State(warming=True), explain=True)
+        found = contributions(self.model.tags, units, rows.values, scores, -1) if len(rows) else []
+        return {each.tag: each for each in found}
 
     def _drive_alarm(
         self, rows: Rows, scores: Scores, units: Callable[[], Mapping[str, str]]

@@ -84,9 +84,11 @@ class Qualities:
         self._tags = tags
         self._bad = Debounced(len(tags), delay)
         self._out_of_range = Debounced(len(tags), delay)
+        self._latest = np.zeros(len(tags), np.uint8)
 
     def follow(self, block: Block, excused: Collection[str]) -> None:
         """`excused` are the tags that a person, and not the server, took out of service."""
+        self._latest = block.quality[-1]
         bad, resting = _IS_BAD.take(block.quality), _resting(block)
         self._bad.follow(bad & ~np.isin(self._tags, list(excused)) if excused else bad, resting)
         self._out_of_range.follow(_IS_OUT_OF_RANGE.take(block.quality), resting)
@@ -95,7 +97,8 @@ class Qualities:
         """`statuses` gives the server's own word for each bad tag."""
         found = []
         if bad := flagged(self._tags, self._bad.standing):
-            words = statuses()
+            coded = flagged(self._tags, self._latest == Quality.MISSING_CODE)
+            words = {**dict.fromkeys(coded, "a missing-value code"), **statuses()}
             named = [f"{tag} ({words[tag]})" if tag in words else tag for tag in bad]
             found.append(Problem("tags_bad", f"no good value for {name_some(named)}", bad))
         if wild := flagged(self._tags, self._out_of_range.standing):

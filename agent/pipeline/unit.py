@@ -20,7 +20,7 @@ from offnorm.agent.pipeline.unscored import Unscored
 from offnorm.agent.pipeline.watch import Handover, Watch
 from offnorm.agent.times import format_time
 from offnorm.models.model import Model
-from offnorm.models.rows import IDLE, UNKNOWN
+from offnorm.models.rows import IDLE, UNKNOWN, Flags, Rows
 
 _PLAIN = Handover()
 
@@ -56,11 +56,13 @@ class Unit:
         emit: Emit,
         ranges: Mapping[str, tuple[float, float]] | None = None,
         idle_batch: str | None = None,
+        codes: Mapping[str, Sequence[float]] | None = None,
     ) -> None:
         self.name = layout.unit
         self.layout = layout
         self.annunciator = annunciator
-        self.watch = Watch(layout, annunciator, emit, lambda: self.units())
+        self.recent = Recent()
+        self.watch = Watch(layout, annunciator, self.recent, emit, lambda: self.units())
         self.accepted_unwatched: list[str] = []
         self.offer: Offer | None = None
         self.learning: Learning | None = None
@@ -69,7 +71,6 @@ class Unit:
         self.units: Callable[[], Mapping[str, str]] = dict
         self.out_of_service: dict[str, int] = {}
         self.latest: Block | None = None
-        self.recent = Recent()
         self.feed_check = FeedCheck(self.name, emit)
         self._emit = emit
         self._qualities = Qualities(layout.tags, layout.period)
@@ -78,6 +79,9 @@ class Unit:
         self._batch = IDLE
         bounds = [(ranges or {}).get(tag, (-np.inf, np.inf)) for tag in layout.tags]
         self._bounds = np.array(bounds).T if ranges else None
+        self._codes = [
+            (layout.tags.index(tag), code) for tag, each in (codes or {}).items() for code in each
+        ]
 
     @property
     def is_batch(self) -> bool:
@@ -111,7 +115,7 @@ class Unit:
 
     def swap(self, version: Version, model: Model, handover: Handover = _PLAIN) -> None:
         """Put a model in force from the next sample on."""
-        self.watch.swap(version, model, self.recent.rows(), self.out_of_service, handover)
+        self.watch.swap(version, model, self.out_of_service, handover)
         self.offer = self.learning = None
         self.recent.keep = max(model.memory, LEAST_ROWS)
 
@@ -137,12 +141,21 @@ class Unit:
         if self._bounds is not None:
             wild = (rows.values < self._bounds[0]) | (rows.values > self._bounds[1])
             quality = np.where(wild, np.uint8(Quality.OUT_OF_RANGE), quality)
-        if self.scorer is not None and (codes := self.scorer.codes_in(rows)) is not None:
+        if (codes := self._codes_in(rows)) is not None:
             quality = np.where(codes, np.uint8(Quality.MISSING_CODE), quality)
         if self.out_of_service:
             quality = quality.copy()
             quality[:, np.isin(rows.tags, list(self.out_of_service))] = Quality.OUT_OF_SERVICE
         return Block(self.layout, rows, quality)
+
+    def _codes_in(self, rows: Rows) -> Flags | None:
+        """Those that the configuration names count at once, without waiting for a new model."""
+        found = None if self.scorer is None else self.scorer.codes_in(rows)
+        for place, code in self._codes:
+            found = np.zeros(rows.values.shape, np.bool_) if found is None else found
+            # It may have been through a 32-bit float.
+            found[:, place] |= np.abs(rows.values[:, place] - code) <= 1e-7 * abs(code)
+        return found
 
     def _quiet_rows(self, block: Block) -> list[int]:
         """The rows before which a model may be swapped: not within a batch."""
@@ -170,15 +183,17 @@ class Unit:
             return
         usable = block.usable
         try:
-            if self.scorer is not None:
-                judgement = self.scorer.score(usable, self.units)
-                block = Block(block.layout, block.rows, block.quality, judgement)
-        finally:
-            # Samples are kept even if scoring them fails.
-            self._emit(block)
-            self.latest = block
-            self.annunciator.time = int(block.times[-1])
-            self.recent.add(usable)
+            judgement = None if self.scorer is None else self.scorer.score(usable, self.units)
+        except Exception:
+            self._keep(block, usable)  # samples are kept even if scoring them fails
+            raise
+        if self.scorer is not None and judgement is None:
+            half = len(block.rows) // 2
+            self._process(block[:half])
+            self._process(block[half:])
+            return
+        block = Block(block.layout, block.rows, block.quality, judgement)
+        self._keep(block, usable)
         self.watch.scored(block)
         self._qualities.follow(block, self.out_of_service)
         if self.scorer is not None and block.judgement is not None:
@@ -189,10 +204,16 @@ class Unit:
         if self._batches is not None:
             self._batch = block.rows.controls["batch"][-1]
 
+    def _keep(self, block: Block, usable: Rows) -> None:
+        self._emit(block)
+        self.latest = block
+        self.annunciator.time = int(block.times[-1])
+        self.recent.add(usable)
+
     def take_tag_out(self, tag: str, until: int, who: str, reason: str) -> str:
         self._require_tag(tag)
         self.out_of_service[tag] = until
-        self.watch.excuse(self.recent.rows(), self.out_of_service)
+        self.watch.excuse(self.out_of_service)
         words = f"{tag} out of service until {format_time(until - until % 1_000_000)}"
         return self._record_tags(f"{words}: {reason}" if reason else words, who)
 

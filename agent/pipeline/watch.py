@@ -7,8 +7,9 @@ import numpy as np
 
 from offnorm.agent.errors import InputError, near_miss
 from offnorm.agent.pipeline.annunciator import Annunciator
-from offnorm.agent.pipeline.changes import ChangeList, views_of
+from offnorm.agent.pipeline.changes import ChangeList, listing, views_of
 from offnorm.agent.pipeline.checkpoint import EVERY_ROWS, Checkpoint, memo_key
+from offnorm.agent.pipeline.recent import Recent
 from offnorm.agent.pipeline.records import Blame, Block, Emit, Layout, Memo, Version
 from offnorm.agent.pipeline.scorer import Scorer
 from offnorm.agent.pipeline.status import ChangeView
@@ -40,6 +41,7 @@ class Watch:
         self,
         layout: Layout,
         annunciator: Annunciator,
+        recent: Recent,
         emit: Emit,
         units: Callable[[], Mapping[str, str]],
     ) -> None:
@@ -48,31 +50,28 @@ class Watch:
         self._layout = layout
         self._annunciator = annunciator
         self._emit = emit
-        self._units = units
+        self._recent = recent
+        self._ask_units = units
+        self._kept_units: dict[str, str] = {}
         self._checkpoint: Checkpoint | None = None
         self._unsaved = 0
 
     def restore(self, checkpoint: Checkpoint) -> None:
         """Before the first `swap`."""
-        following = checkpoint.following
-        self.list.tags = tuple(following.tags[c.departure.tag] for c in following.changes.items)
+        self.list.listed = listing(checkpoint.following.changes, checkpoint.following.tags)
+        self._kept_units = checkpoint.units
         if checkpoint.period == self._layout.period:
             self._checkpoint, self.list.settled = checkpoint, list(checkpoint.settled)
 
     def swap(
-        self,
-        version: Version,
-        model: Model,
-        recent: Rows | None,
-        excused: Collection[str],
-        handover: Handover,
+        self, version: Version, model: Model, excused: Collection[str], handover: Handover
     ) -> None:
         scorer = Scorer(version, model, self._annunciator, self._layout.period)
         before = self._checkpoint if self.scorer is None else self._now(self.scorer)
         following, takes_over = None, before is not None and before.model != version.id
         if before is not None:
             following = before.following.accepting(handover.accepted if takes_over else ())
-        recent = None if recent is None else handover.as_read_now(recent)
+        recent = handover.as_read_now(self._recent_rows())
         scorer.warm(recent, excused, following, takes_over=takes_over, vouched=handover.vouched)
         self.scorer, self._checkpoint = scorer, None
         self._update(f"model {version.id} has it as normal")
@@ -82,10 +81,10 @@ class Watch:
         self._annunciator.give_up(why)
         self._update(why)
 
-    def excuse(self, recent: Rows | None, excused: Collection[str]) -> None:
+    def excuse(self, excused: Collection[str]) -> None:
         """The past of these tags must go too, or the monitors would remember what they did."""
         if self.scorer is not None:
-            self.scorer.warm(recent, excused, self.scorer.following)
+            self.scorer.warm(self._recent_rows(), excused, self.scorer.following)
             self._save()
 
     def scored(self, block: Block) -> None:
@@ -93,11 +92,11 @@ class Watch:
         scorer, judged = self.scorer, block.judgement
         if scorer is None or scorer.model.batch or judged is None or judged.changed is None:
             return
-        changes, listed = scorer.state.changes, (self.list.tags, len(self.list.settled))
-        if self.list.tags or changes.items:
-            self.list.follow(changes, scorer.model.tags, self._units(), block.times, judged.changed)
         self._unsaved += len(block.rows)
-        if self._unsaved >= EVERY_ROWS or listed != (self.list.tags, len(self.list.settled)):
+        # A review at the end of a row holds from the next one on.
+        after = bool(judged.changed[-1]) != bool(scorer.state.changes.items)
+        moved = self._follow(int(block.times[-1]) + after, "the plant came back")
+        if moved or self._unsaved >= EVERY_ROWS:
             self._save()
 
     @property
@@ -116,8 +115,8 @@ class Watch:
         """The changes of these tags, or else all. Raises if there is none."""
         if not (changes := self.changes):
             raise InputError(f"{self._layout.unit} has no change")
-        for tag in set(tags) - set(self.list.tags):
-            raise InputError(f"{tag!r} is not among the changes{near_miss(tag, self.list.tags)}")
+        for tag in set(tags) - self.list.listed.keys():
+            raise InputError(f"{tag!r} is not among the changes{near_miss(tag, self.list.listed)}")
         return [each for each in changes if each.tag in tags or not tags]
 
     def alarm_again(self, changes: list[ChangeView], fault: str) -> None:
@@ -126,7 +125,11 @@ class Watch:
         assert scorer is not None and annunciator.time is not None
         scorer.state = change_as_fault(scorer.model, scorer.state, [each.tag for each in changes])
         share = round(1 / len(changes), 3)
-        blame = tuple(Blame(each.tag, share, None, None, None, each.units) for each in changes)
+        read = scorer.readings(self._recent_rows(), self._units())
+        blame = tuple(
+            replace(read.get(each.tag, Blame(each.tag, 0.0, None, None, None)), share=share)
+            for each in changes
+        )
         if annunciator.standing:
             annunciator.worsen(annunciator.time, blame)
         else:
@@ -139,21 +142,29 @@ class Watch:
         annunciator.save()
         self._update("it was called a fault")
 
+    def _units(self) -> Mapping[str, str]:
+        return {**self._kept_units, **self._ask_units()}
+
+    def _recent_rows(self) -> Rows:
+        tags = self._layout.tags
+        return self._recent.rows() or Rows(tags, np.empty((0, len(tags))), np.empty(0, np.int64))
+
+    def _follow(self, time: int, why: str) -> bool:
+        scorer = self.scorer
+        changes, tags = (scorer.state.changes, scorer.model.tags) if scorer else (Changes(), ())
+        if not (self.list.listed or changes.items):
+            return False
+        return self.list.follow(changes, tags, self._units(), time, why)
+
     def _update(self, why: str) -> None:
         """The changes have moved between two samples."""
-        scorer, time = self.scorer, self._annunciator.time
-        changes = Changes() if scorer is None else scorer.state.changes
-        if time is not None and (self.list.tags or changes.items):
-            tags, was = (
-                () if scorer is None else scorer.model.tags,
-                np.array([bool(self.list.tags)]),
-            )
-            self.list.follow(changes, tags, self._units(), np.array([time]), was, why)
+        if (time := self._annunciator.time) is not None:
+            self._follow(time + 1, why)
         self._save()
 
     def _now(self, scorer: Scorer) -> Checkpoint:
-        settled = list(self.list.settled)
-        return Checkpoint(scorer.version.id, self._layout.period, scorer.following, settled)
+        settled, units = list(self.list.settled), {c.tag: c.units for c in self.changes}
+        return Checkpoint(scorer.version.id, self._layout.period, scorer.following, settled, units)
 
     def _save(self) -> None:
         self._unsaved, unit = 0, self._layout.unit

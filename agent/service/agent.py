@@ -152,6 +152,9 @@ class Agent:
         return self._collector_of(unit).read_history(unit, span)
 
     def _engineering_units(self, unit: str) -> dict[str, str]:
+        """Empty until the unit's source has started, which is after its model is in force."""
+        if unit not in self.units or self.config.units[unit].source not in self.collectors:
+            return {}
         return {tag: info.unit for tag, info in self._collector_of(unit).tag_info(unit).items()}
 
     def _collector_of(self, unit: str) -> Collector:

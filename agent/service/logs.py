@@ -10,7 +10,15 @@ from offnorm.agent.text import printable
 log = logging.getLogger("offnorm")
 
 _SYSLOG = {logging.DEBUG: 7, logging.INFO: 6, logging.WARNING: 4}
-_WARNINGS = ("alarm.raised", "alarm.worsened", "health.raised", "model.failed", "output.refused")
+_WARNINGS = (
+    "alarm.raised",
+    "alarm.worsened",
+    "change.began",
+    "change.joined",
+    "health.raised",
+    "model.failed",
+    "output.refused",
+)
 
 
 class _Formatter(logging.Formatter):

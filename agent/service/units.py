@@ -21,7 +21,7 @@ async def build_unit(name: str, config: UnitConfig, store: Store, before: Unit |
     """`before` is the pipeline that this one replaces in a reload."""
     layout = config.layout(name)
     annunciator = before.annunciator if before else await restore_annunciator(name, store)
-    unit = Unit(layout, annunciator, store.put, config.ranges, config.idle_label)
+    unit = Unit(layout, annunciator, store.put, config.ranges, config.idle_label, config.codes)
     unit.feed_check.fits = store.memos.get(feed_check.memo_key(name))
     silenced = store.memos.get(tags_memo_key(name)) or {}
     unit.out_of_service = {tag: until for tag, until in silenced.items() if tag in config.tags}

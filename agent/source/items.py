@@ -13,6 +13,7 @@ from asyncua.ua import StatusCodes
 
 from offnorm.agent.pipeline.health import Problem
 from offnorm.agent.pipeline.readings import LONG_AGO
+from offnorm.agent.pipeline.samples import state_of
 from offnorm.agent.source.connection import SESSION_TIMEOUT
 from offnorm.agent.source.errors import SourceError, status_name
 from offnorm.agent.source.nodes import Nodes
@@ -72,7 +73,7 @@ class Items:
             return status_name(status)
         if math.isfinite(number) or (text_will_do and self._text[item] is not None):
             return None
-        return "BadTypeMismatch"
+        return None if math.isfinite(state_of(self._text[item])) else "BadTypeMismatch"
 
     async def subscribe(self) -> None:
         self._interval = min(self.rates.wanted_interval, round(self._session.timeout * SECOND / 4))

@@ -65,7 +65,7 @@ def write_unit(
             lines.append(f"# offnorm knows its values by number: {printable(legend)}")
         if key == "batch_tag" and key in controls and controls[key].kind != "text":
             lines.append("idle_batch = 0  # a number cannot be empty, so this id means idle")
-    lines += ["", "# Delete counters, totals and clocks: they never return to a normal value."]
+    lines += ["", "# Delete clocks and serial numbers. Counters and totals are watched as rates."]
     lines.append(f"[units.{_key(name)}.tags]")
     names = _short_names([each.path for each in variables], ".")
     for tag, each in zip(names, variables, strict=True):

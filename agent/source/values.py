@@ -8,7 +8,7 @@ from asyncua.ua import StatusCodes
 from numpy.typing import NDArray
 
 from offnorm.agent.pipeline.readings import LONG_AGO, Readings
-from offnorm.agent.pipeline.samples import STATE_WORDS, Quality
+from offnorm.agent.pipeline.samples import Quality, state_of
 from offnorm.agent.source.binary import SIZES, Reader, after_variant
 from offnorm.agent.source.errors import DamagedMessage
 from offnorm.models.rows import Flags, Floats, Ints, Labels
@@ -70,7 +70,7 @@ class Values(NamedTuple):
         usable = good & np.isfinite(value)
         if not usable.all():
             value, odd = value.copy(), np.flatnonzero(good & np.isnan(value))
-            value[odd] = [STATE_WORDS.get(str(word).strip().lower(), np.nan) for word in text[odd]]
+            value[odd] = [state_of(word) for word in text[odd]]
             usable = good & np.isfinite(value)
             quality[good & ~usable] = Quality.NOT_A_NUMBER
             value, text = np.where(usable, value, np.nan), text.copy()

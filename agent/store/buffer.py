@@ -35,8 +35,10 @@ class Buffer:
                     self.dropped += len(oldest.rows)
             case Event():
                 self._events.append(record)
-            case Memo(key) | ModelFile(key):
-                self._others[type(record), key] = record
+            case Memo(key):
+                self._others[Memo, key] = record
+            case ModelFile(model_id):
+                self._others[ModelFile, model_id] = record
             case _:
                 self._others[type(record), record.id] = record
                 if len(self._others) > MOST_EVENTS:

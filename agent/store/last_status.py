@@ -59,7 +59,8 @@ def _fill_in(connection: Connection, units: list[UnitStatus]) -> None:
             unit.model = version.id
         if saved := memos.get(checkpoint.memo_key(unit.name)):
             kept = checkpoint.Checkpoint.of(saved)
-            unit.changes = views_of(kept.following.changes, kept.following.tags, kept.period, {})
+            changes, tags = kept.following.changes, kept.following.tags
+            unit.changes = views_of(changes, tags, kept.period, kept.units)
         if memo := memos.get(memo_key(unit.name)):
             unit.alarm_state, unit.silenced_until = AlarmState(memo["state"]), moment(memo["until"])
             if memo["alarm"] and (alarm := queries.find_alarm(connection, memo["alarm"])):

@@ -68,6 +68,16 @@ def event_times(connection: Connection, unit: str, kinds: Collection[str]) -> li
     return list(connection.scalars(select(table.time).where(*of_kind)))
 
 
+def events_of_kinds(
+    connection: Connection, unit: str, kinds: Collection[str], newest: int
+) -> list[Event]:
+    """Oldest first."""
+    table = schema.events.c
+    query = select(schema.events).where(table.unit == unit, table.kind.in_(kinds))
+    rows = connection.execute(query.order_by(table.id.desc()).limit(newest))
+    return [Event(**row._asdict()) for row in rows][::-1]
+
+
 def alarm_events(connection: Connection, alarm: Alarm, newest: int) -> list[Event]:
     """Oldest first. No index names the alarm, so the search ends at the unit's alarm before it."""
     table = schema.events.c

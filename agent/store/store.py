@@ -23,7 +23,7 @@ from sqlalchemy.exc import DBAPIError
 
 from offnorm.agent.errors import OperationError
 from offnorm.agent.pipeline.health import Problem
-from offnorm.agent.pipeline.records import Block, Event, Memo, Record
+from offnorm.agent.pipeline.records import Block, Event, LazyMemo, Memo, Record
 from offnorm.agent.store import queries
 from offnorm.agent.store.buffer import Buffer
 from offnorm.agent.store.database import Database, cause, is_damage
@@ -99,7 +99,7 @@ class Store:
             self.memos[record.key] = record.value
         self._buffer.add(record)
         filling = self._buffer.sample_bytes > _COMMIT_BYTES and self._failure is None
-        if filling or not isinstance(record, Block):
+        if filling or not isinstance(record, Block | LazyMemo):
             self._due.set()
 
     async def read(self, query: Callable[[Connection], T]) -> T:

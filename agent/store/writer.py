@@ -14,6 +14,7 @@ from offnorm.agent.pipeline.records import (
     Alarm,
     Block,
     Event,
+    LazyMemo,
     Mark,
     Memo,
     ModelFile,
@@ -39,6 +40,7 @@ T = TypeVar("T")
 _TABLES: dict[type, Table] = {
     Alarm: schema.alarms,
     Event: schema.events,
+    LazyMemo: schema.memos,
     Mark: schema.marks,
     Memo: schema.memos,
     ModelFile: schema.model_files,

@@ -1,18 +1,21 @@
 """What a report shows of one file: its trends, its alarms, and what could not be judged."""
 
 from collections import Counter
+from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
 from pydantic import BaseModel
 
 from offnorm.agent.pipeline.blame import contributions
+from offnorm.agent.pipeline.changes import views_of
 from offnorm.agent.pipeline.outlook import UNSCORED
 from offnorm.agent.pipeline.records import Blame
 from offnorm.agent.store.cells import Cells, range_peaks, score_peaks
 from offnorm.agent.tables.feed import Feed
 from offnorm.agent.tables.scoring import score_feed
 from offnorm.agent.text import printable
+from offnorm.agent.times import from_datetime
 from offnorm.agent.web.views import LARGEST_RATIO, ScoreCells, TagTrend, band_peaks
 from offnorm.models.gaussian import spans
 from offnorm.models.model import Model
@@ -41,6 +44,15 @@ class FileAlarm(BaseModel):
     blame: list[Blame]
 
 
+class FileChange(BaseModel):
+    """`since` is in milliseconds, and `message` has its size as it was last seen."""
+
+    tag: str
+    since: float
+    was_an_alarm: bool
+    message: str
+
+
 class FileReport(BaseModel):
     """unscored: rows by the reason. missing: by tag, the rows that were scored without it.
 
@@ -53,6 +65,7 @@ class FileReport(BaseModel):
     scored: int
     above: int
     changed: list[tuple[float, float]]
+    changes: list[FileChange] = []
     unscored: dict[str, int]
     missing: dict[str, int]
     alarm_count: int
@@ -196,6 +209,27 @@ class _Tally:
         )
 
 
+def _changes(
+    model: Model, feed: Feed, period: int, changed: Sequence[tuple[float, float]]
+) -> list[FileChange]:
+    """Scores say only that the unit is changed. So go through again, and stop to look inside."""
+    timed = feed.times is not None
+    model = model.at_period(period) if timed else model
+    looks = np.array([(start * 1000, end * 1000 - 2 * period) for start, end in changed]).ravel()
+    state, found = model.start(), dict[tuple[str, float], FileChange]()
+    for rows, _ in feed:
+        times = (state.slot + 2 + np.arange(len(rows))) * _ROW if rows.times is None else rows.times
+        stops = np.unique([0, *np.searchsorted(times, looks, "right"), len(rows)]).tolist()
+        for first, stop in pairwise(stops):
+            _, state = model.score(rows[first:stop], state)
+            for each in views_of(state.changes, model.tags, period, {}):
+                since = (from_datetime(each.since) + (0 if timed else _ROW)) / 1000
+                found[each.tag, since] = FileChange(
+                    tag=each.tag, since=since, was_an_alarm=each.was_an_alarm, message=each.message
+                )
+    return list(found.values())[:_MOST_ALARMS]
+
+
 def report_file(model: Model, feed: Feed) -> FileReport:
     """Scores the file from a fresh state, as `offnorm score` does."""
     period = _ROW
@@ -206,4 +240,7 @@ def report_file(model: Model, feed: Feed) -> FileReport:
     for rows, scores, _ in score_feed(model, feed, explain=True):
         if len(rows):
             tally.add(rows, scores)
-    return tally.report(printable(str(feed.table.path)), timed=feed.times is not None)
+    report = tally.report(printable(str(feed.table.path)), timed=feed.times is not None)
+    if report.changed:
+        report.changes = _changes(model, feed, period, report.changed)
+    return report

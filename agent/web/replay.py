@@ -8,7 +8,7 @@ import numpy as np
 
 from offnorm.agent.pipeline.blame import contributions, number
 from offnorm.agent.pipeline.outlook import UNSCORED
-from offnorm.agent.pipeline.records import Blame, Block, Segment
+from offnorm.agent.pipeline.records import Blame, Block, Segment, Settled
 from offnorm.agent.pipeline.samples import Quality
 from offnorm.agent.pipeline.scorer import for_model
 from offnorm.agent.pipeline.status import Statistic
@@ -17,7 +17,7 @@ from offnorm.agent.store.blocks import read_blocks, read_warm_up
 from offnorm.agent.store.cells import Cells, gather, take
 from offnorm.agent.store.database import Database
 from offnorm.agent.store.trends import Window
-from offnorm.agent.times import to_datetime
+from offnorm.agent.times import LATEST, to_datetime
 from offnorm.agent.web.views import LARGEST_RATIO, Moment, band_peaks
 from offnorm.models.errors import ModelError
 from offnorm.models.file import loads
@@ -25,6 +25,7 @@ from offnorm.models.model import Model
 from offnorm.models.rows import IDLE, UNKNOWN, Rows
 from offnorm.models.scores import Reason, Scores
 from offnorm.models.scoring.state import State
+from offnorm.models.settings import NEVER
 
 _MOST_SAMPLES = 16_000
 _MOST_VALUES = 600_000
@@ -38,6 +39,16 @@ def _pieces(rows: Rows) -> Iterator[slice]:
     return (slice(start, start + size) for start in range(0, len(rows), size))
 
 
+def _less_offsets(rows: Rows, changes: Sequence[Settled]) -> Rows:
+    """As the monitors saw them, once these alarms had settled."""
+    assert rows.times is not None
+    values = rows.values.copy() if changes else rows.values
+    for each in changes:
+        if each.tag in rows.tags:
+            values[rows.times >= each.start, rows.tags.index(each.tag)] -= each.offset
+    return replace(rows, values=values)
+
+
 class Replay:
     """For one thread at a time."""
 
@@ -49,21 +60,26 @@ class Replay:
         with self._database.read() as connection:
             content = queries.model_file(connection, model_id)
         try:
-            return None if content is None else loads(content)
+            # Which alarms settled is known, and is not to be judged again from a few rows.
+            return None if content is None else loads(content).with_alarm(settle_after=NEVER)
         except ModelError:  # A damaged file must not hide the values too.
             return None
 
-    def _warmed(self, model: Model, segment: Segment, before: int) -> State:
+    def _warmed(
+        self, model: Model, segment: Segment, before: int, changes: Sequence[Settled]
+    ) -> State:
         with self._database.read() as connection:
             blocks = read_warm_up(connection, segment, model.memory, before - 1)
         state = model.start()
         for block in blocks:
-            rows = for_model(block.usable, model)
+            rows = _less_offsets(for_model(block.usable, model), changes)
             for piece in _pieces(rows):
                 _, state = model.score(rows[piece], state)
         return state
 
-    def _scored(self, segment: Segment, start: int, last: int) -> Iterator[tuple[Rows, Scores]]:
+    def _scored(
+        self, segment: Segment, start: int, last: int, changes: Sequence[Settled] = ()
+    ) -> Iterator[tuple[Rows, Scores]]:
         """The rows that had a model at the time, if it has not been pruned."""
         warm_for, state = None, None
         for block in read_blocks(self._database, segment, start, last):
@@ -72,11 +88,13 @@ class Replay:
                 warm_for = None
                 continue
             if state is None or warm_for != judged.model_id:
-                state = self._warmed(model, segment, int(block.times[0]))
+                state = self._warmed(model, segment, int(block.times[0]), changes)
                 warm_for = judged.model_id
             rows = for_model(block.usable, model)
             for piece in _pieces(rows):
-                scores, state = model.score(rows[piece], state, explain=True)
+                scores, state = model.score(
+                    _less_offsets(rows[piece], changes), state, explain=True
+                )
                 assert scores.explanation is not None
                 scores.explanation.expected[np.isnan(judged.index[piece])] = np.nan
                 yield rows[piece], scores
@@ -118,19 +136,30 @@ class Replay:
         time: int,
         units: Mapping[str, str],
         statistics: Mapping[int, Sequence[str]],
+        settled: Sequence[Settled],
     ) -> Moment | None:
         """The sample at `time`. `statistics` has the names of each model's."""
+        changes = [each for each in settled if each.taken_off <= time < (each.end or LATEST)]
         # After the clock has stepped back, two segments may have it.
         for segment in reversed(window.segments):
             for block in read_blocks(self._database, segment, time, time):
                 moment = _as_stored(block, units, statistics)
                 if moment.index is not None:
                     moment.note = "the model that scored it is no longer kept"
-                    for rows, scores in self._scored(segment, time, time):
+                    for rows, scores in self._scored(segment, time, time, changes):
+                        _restore_hold(scores, block, moment)
                         moment.tags = contributions(rows.tags, units, rows.values, scores, 0)
                         moment.note = ""
                 return moment
         return None
+
+
+def _restore_hold(scores: Scores, block: Block, moment: Moment) -> None:
+    """A hold may date from long before the rows that were scored again."""
+    assert block.judgement is not None
+    held, tag = moment.statistics.get("contrasts.held"), int(block.judgement.top_tag[0])
+    if held and held.value and tag >= 0 and scores.statistics[0, -1] <= 1:
+        scores.hold(0, tag, held.value)
 
 
 def _as_stored(

@@ -5,6 +5,7 @@ from functools import cache
 import numpy as np
 
 from offnorm.agent.pipeline.annunciator import Annunciator
+from offnorm.agent.pipeline.outlook import unit_status
 from offnorm.agent.pipeline.records import Block, Event, Layout, Standing, Version
 from offnorm.agent.pipeline.samples import Quality, Samples
 from offnorm.agent.pipeline.unit import Unit
@@ -70,13 +71,13 @@ def version(model, number=1):
 class Bench:
     """The unit's pipeline on its own, with all that it records in a list."""
 
-    def __init__(self, controls=(), with_model=True, **options):
+    def __init__(self, controls=(), with_model=True, model=None, **options):
         self.records = []
         ids = iter(range(1, 10_000))
         self.annunciator = Annunciator("mixer", self.records.append, lambda: next(ids))
         self.unit = Unit(layout(controls), self.annunciator, self.records.append, **options)
         if with_model:
-            self.model = mixer_model("batch" in controls)
+            self.model = model or mixer_model("batch" in controls)
             self.unit.swap(version(self.model), self.model)
 
     def feed(self, rows, size=None):
@@ -89,6 +90,9 @@ class Bench:
     @property
     def kinds(self):
         return [event.kind.removeprefix("alarm.") for event in self.of(Event)]
+
+    def status(self, blind=None):
+        return unit_status(self.unit, "plc", blind, self.unit.problems(dict))
 
     def column(self, name):
         return np.concatenate([getattr(block.judgement, name) for block in self.of(Block)])

@@ -24,10 +24,10 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def mixer_table(folder, name="mixer", batch=False):
+def mixer_table(folder, name="mixer", batch=False, **keys):
     (folder / f"{name}.model").write_bytes(dumps(mixer_model(batch)))
     controls = {"batch_tag": node("batch")} if batch else {}
-    return unit_table(name, TAGS, "1m", model=f"{name}.model", **controls)
+    return unit_table(name, TAGS, "1m", model=f"{name}.model", **controls, **keys)
 
 
 def web_table(port, **keys):

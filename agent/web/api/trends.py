@@ -1,4 +1,4 @@
-"""A unit's past: its scores, its tags, one moment and one batch."""
+"""A unit's past: its scores, its tags, its changes, one moment and one batch."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field
 from sqlalchemy import Connection
 
 from offnorm.agent.errors import InputError, near_miss
+from offnorm.agent.pipeline.changes import BEGAN, ENDED
 from offnorm.agent.pipeline.status import AlarmView
 from offnorm.agent.store import queries
 from offnorm.agent.store.batches import Batch, find_batch
@@ -23,7 +24,7 @@ router = APIRouter(prefix="/units/{unit}", tags=["trends"])
 
 _LONGEST = 366 * DAY
 _FEWEST_SAMPLES, _USUAL_SAMPLES = 60, 500
-_MOST_ALARMS = 500
+_MOST_ALARMS = _MOST_SPELLS = 500
 _MOST_TAGS = 12
 Points = Annotated[int, Query(ge=10, le=4000, description="About how many cells to return.")]
 
@@ -80,6 +81,18 @@ class Trend(BaseModel):
 
 class TagTrends(BaseModel):
     tags: list[TagTrend]
+
+
+class Spell(BaseModel):
+    """A time for which the unit was changed, in milliseconds since 1970."""
+
+    start: float
+    end: float | None = Field(description="Null while it lasts.")
+    message: str = Field(description="The changes as they were at the start.")
+
+
+class Spells(BaseModel):
+    changed: list[Spell] = Field(description="The newest 500, oldest first.")
 
 
 class BatchView(BaseModel):
@@ -154,17 +167,40 @@ async def get_tags(
     return await context.heavy.answer(work)
 
 
+@router.get("/changed", response_model=Spells)
+async def get_changed(unit: TheUnit, context: TheContext) -> Response:
+    """When the unit has been changed. Its present changes are in the status."""
+
+    def work(connection: Connection) -> Spells:
+        spells: list[Spell] = []
+        for event in queries.events_of_kinds(
+            connection, unit.name, (BEGAN, ENDED), 2 * _MOST_SPELLS
+        ):
+            time = (event.time or 0) / 1000
+            if spells and spells[-1].end is None:
+                spells[-1].end = time
+            if event.kind == BEGAN:
+                spells.append(Spell(start=time, end=None, message=event.message))
+        return Spells(changed=spells)
+
+    return await context.query(work)
+
+
 @router.get("/moment", response_model=Moment)
 async def get_moment(asked: TheRange, unit: TheUnit, context: TheContext) -> Response:
     """The sample with the highest index in a range, and each tag's contribution to it."""
     database, units = context.agent.store.database, unit.units()
+
+    settled = list(unit.watch.list.settled)
 
     def work() -> Moment:
         with database.read() as connection:
             window, series = asked.window(connection), Scores(connection, asked.unit)
         time = find_peak(database, window, series)
         moment = (
-            None if time is None else context.replay.moment(window, time, units, series.by_model)
+            None
+            if time is None
+            else context.replay.moment(window, time, units, series.by_model, settled)
         )
         if moment is None:
             raise HTTPException(404, "no sample is stored for that time")

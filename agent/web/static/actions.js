@@ -164,7 +164,7 @@ export const retireMode = (unit, mode) => confirmed("Retire", "retire-mode", { u
 export const acceptChanges = ({ name: unit, changes }) => confirmed("Accept", "accept", { unit, tags: changes.map(({ tag }) => tag) },
   `Accept the changes of ${unit}`, "You confirm that the unit runs as it should. It is normal from now on, and later changes are measured from here.");
 
-export const changeFault = ({ name: unit, changes }) => askFirst("Fault", "change-fault", {
+export const changeFault = ({ name: unit, changes }) => askFirst("Call a fault", "change-fault", {
   title: "Call a change a fault",
   text: "It is an alarm again, until the plant comes back. Later models must catch it.",
   fields: () => [

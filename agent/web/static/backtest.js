@@ -72,6 +72,11 @@ function chartPanel() {
       view.alarm ? alarmList(drawn.alarms, view.alarm, clockAxis, duration, (alarm) => change({ alarm })) : empty("No alarm.")));
 }
 
+function changesPanel() {
+  const rows = findings.changes.map(({ time, message }) => h("tr", h("td.whole", stamp(time)), h("td.wide", capital(localTimes(message)))));
+  return rows.length > 0 && panel("Changes", null, table(["Shown from", "What had changed"], rows));
+}
+
 function modelsPanel() {
   const fate = ({ promoted, rejected }) => (promoted ? "Promoted" : rejected ? "Rejected" : "Waiting");
   const rows = [...findings.models, ...findings.skipped].sort((a, b) => Date.parse(a.time) - Date.parse(b.time)).map((each) =>
@@ -90,7 +95,7 @@ function drawBacktest() {
   render(document.querySelector("#app"),
     h("header.bar", h("span.brand", "offnorm"), h("h1", `Back-test of ${name}`),
       h("span.push", `${plural(findings.rows, "row")} · all times ${zone()} · version ${version}`)),
-    h("main", summaryPanel(), faultsPanel(), chartPanel(), modelsPanel(), healthPanel()));
+    h("main", summaryPanel(), faultsPanel(), chartPanel(), changesPanel(), modelsPanel(), healthPanel()));
 }
 
 drawBacktest();

@@ -7,7 +7,7 @@ import { chart } from "./draw/chart.js";
 import { h, render } from "./draw/dom.js";
 import { count, duration, percent, plural, stamp, zone } from "./draw/format.js";
 import { batchLane, changeLane, modeLane, ratioLane, statisticLanes, tagLane } from "./draw/lanes.js";
-import { empty, facts, modesTable, panel, sensitivityTable, table } from "./draw/parts.js";
+import { changesTable, empty, facts, modesTable, panel, sensitivityTable, table } from "./draw/parts.js";
 
 const report = JSON.parse(document.querySelector("#data").textContent);
 const modeLabels = Object.fromEntries(report.modes.map(({ id, label }) => [id, label]));
@@ -29,9 +29,10 @@ function filesPanel() {
       h("td.number", count(file.scored)),
       h("td.number", aboveLimit(file)),
       h("td.number", count(file.alarm_count)),
+      h("td.number", count(file.changes.length)),
       h("td.whole", file.alarms[0] && axisOf(file).name(file.alarms[0].raised)),
       h("td.whole", file.alarms[0]?.blame[0]?.tag)));
-  return panel("Files", null, table(["File", "#Rows", "#Scored", "#Above the limit", "#Alarms", "First alarm", "First to blame"], rows));
+  return panel("Files", null, table(["File", "#Rows", "#Scored", "#Above the limit", "#Alarms", "#Changes", "First alarm", "First to blame"], rows));
 }
 
 function filePanel(file, view) {
@@ -58,7 +59,8 @@ function filePanel(file, view) {
           onpick: (time) => change(view, { alarm: nearest(time) }),
         }),
         Object.entries(file.unscored).map(([why, rows]) => h("p.hint", `${plural(rows, "row")} not scored: ${why}.`)),
-        Object.entries(file.missing).map(([tag, rows]) => h("p.hint", `${plural(rows, "row")} scored without ${tag}, which had no value.`))),
+        Object.entries(file.missing).map(([tag, rows]) => h("p.hint", `${plural(rows, "row")} scored without ${tag}, which had no value.`)),
+        file.changes.length > 0 && [h("h3", "Changes"), changesTable(file.changes, axisOf(file).name)]),
       view.alarm ? alarmList(file.alarms, view.alarm, axisOf(file), lengthOf, (alarm) => change(view, { alarm })) : empty(noAlarm(file))));
 }
 
@@ -68,11 +70,17 @@ function noAlarm({ rows, scored, changed }) {
   return scored < rows ? `No alarm in the ${count(scored)} of ${plural(rows, "row")} that were scored.` : "No alarm.";
 }
 
+function tried({ rows, batches, alarms, in_alarm: inAlarm }) {
+  const length = batches ? plural(batches, "batch", "batches") : report.period ? duration(rows * report.period) : plural(rows, "row");
+  return `${plural(alarms, "false alarm")} in ${length}, ${percent(inAlarm / rows)} in alarm`;
+}
+
 function modelPanel() {
-  const { rows, batches, false_rate: falseRate, notes, set_aside: setAside } = report.summary;
+  const { rows, batches, false_rate: falseRate, notes, set_aside: setAside, recurring, forecast } = report.summary;
   const aside = ({ first, last, start, end, why }) =>
     `Set aside ${start === null ? `rows ${count(first + 1)} to ${count(last + 1)}` : `${stamp(start / 1000)} to ${stamp(end / 1000)}`}: ${why}`;
-  const remarks = [...notes, ...setAside.map(aside)];
+  const normal = ({ what, count: times }) => `Learned as normal: ${what}, ${times === 1 ? "once" : `${count(times)} times`}`;
+  const remarks = [...notes, ...recurring.map(normal), ...setAside.map(aside)];
   return panel("Model", null,
     facts(
       ["Tags", count(report.tags)],
@@ -80,6 +88,7 @@ function modelPanel() {
       ["Learned from", plural(rows, "row") + (batches ? ` in ${plural(batches, "batch", "batches")}` : "")],
       ["Monitors", report.monitors.join(", ")],
       ["Held-out rows above the limit", percent(falseRate)],
+      forecast && ["Tried on its own history", tried(forecast)],
       ["Alarm after", `${plural(report.on_delay, "row")} above the limit`]),
     remarks.length > 0 && [h("h3", "Notes from training"), h("ul.remarks", remarks.map((remark) => h("li", remark)))],
     h("h3", "Modes"),

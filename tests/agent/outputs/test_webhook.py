@@ -69,6 +69,23 @@ async def test_pagerduty_opens_and_closes_one_alert_for_each_matter(tmp_path, re
 
 
 @pytest.mark.parametrize(
+    ("events", "actions"), [("", []), ('events = ["change"]', ["trigger", "trigger", "resolve"])]
+)
+async def test_changes_page_only_if_asked_to_and_then_share_one_alert(
+    tmp_path, receiver, events, actions
+):
+    (tmp_path / "key").write_text("R0UT1NG\n")
+    outputs = hook(receiver, 'format = "pagerduty"', 'token_file = "key"', events)
+    async with running(tmp_path, outputs) as plant:
+        for kind in ("began", "joined", "ended"):
+            plant.tell("level", kind=f"change.{kind}")
+        await plant.done_with_all(PLACE)
+    assert [body["event_action"] for body in receiver.taken] == actions
+    assert len({body["dedup_key"] for body in receiver.taken}) <= 1
+    assert all(body["payload"]["severity"] == "info" for body in receiver.taken[:2])
+
+
+@pytest.mark.parametrize(
     ("events", "expected"),
     [
         ("", ["alarm.raised", "health.raised", "alarm.test"]),

@@ -72,6 +72,13 @@ def test_a_standing_alarm_does_not_hide_the_next_fault(bench, shelved, tag, size
     assert bench.annunciator.alarm.top_tags[0] == tag
 
 
+def test_an_alarm_that_nobody_has_acknowledged_announces_a_second_fault_too(bench):
+    bench.feed(mixer_rows(300, level=(20, 300, 12), speed=(200, 300, 10)))
+    assert bench.kinds == ["raised", "worsened"]
+    assert 200 <= (bench.of(Event)[-1].time - START) // PERIOD < 220
+    assert bench.annunciator.alarm.top_tags[0] == "speed"
+
+
 def test_shelving_silences_until_its_time_is_up(bench):
     bench.annunciator.silence(Trigger.SHELVE, HOUR, "shift B", "pump work")
     bench.feed(mixer_rows(60, level=(20, 60, 8)))
@@ -85,7 +92,7 @@ def test_shelving_silences_until_its_time_is_up(bench):
 def test_a_unit_out_of_service_announces_nothing_however_bad(bench):
     bench.annunciator.silence(Trigger.REMOVE, HOUR, "shift B", "")
     bench.feed(mixer_rows(200, level=(20, 200, 8), speed=(100, 200, 50)))
-    assert bench.kinds == ["out_of_service", "silenced"]
+    assert bench.kinds == ["out_of_service", "silenced", "silenced"]
     with pytest.raises(InputError, match="out of service"):
         bench.annunciator.silence(Trigger.SHELVE, HOUR, "shift B", "")
 

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from offnorm.agent.errors import InputError
 from offnorm.agent.pipeline.health import Problem
 from offnorm.agent.pipeline.health_board import HealthBoard, Scope
 from offnorm.agent.pipeline.outlook import unit_status
@@ -108,6 +109,7 @@ def test_a_constant_tag_is_never_frozen_but_is_reported_when_it_moves():
     bench = Bench()
     model = fit([history], Settings(), period=PERIOD, columns={}, previous=None)
     bench.unit.swap(version(model), model)
+    bench.unit.accept_unwatched("engineer")
     bench.feed(live[:140], 10)
     assert problems(bench) == {}
     bench.feed(live[140:])
@@ -173,3 +175,62 @@ def test_steps_that_go_by_other_names_than_in_training_are_not_idle_time(sent, s
     bench.feed(batches(4, *sent)[:-20], 7)
     assert unit_status(bench.unit, "plc", None, []).state == shown
     assert ("not_scored" in problems(bench)) == (shown == "not_scored")
+
+
+def learned_from(history, **options):
+    return Bench(model=fit([history], Settings(), period=PERIOD), **options)
+
+
+@pytest.mark.parametrize("value", [7.1, np.nan])
+def test_a_tag_that_is_not_watched_is_a_problem_until_a_person_accepts_that(value):
+    history, live = mixer_rows(600, seed=5), mixer_rows(30)
+    history.values[:, 0], live.values[:, 0] = value, 7.1
+    bench = learned_from(history)
+    bench.feed(live)
+    assert (bench.status().state, problems(bench)) == ("degraded", {"tags_not_learned": ("flow",)})
+    bench.unit.accept_unwatched("engineer")
+    found = bench.status()
+    assert (found.state, found.detail) == ("normal", "5 of 6 tags watched; 1 accepted as unwatched")
+    with pytest.raises(InputError, match="no unwatched tag"):
+        bench.unit.accept_unwatched("engineer")
+
+
+@pytest.mark.parametrize(("tags", "value"), [([0], None), (range(6), None), (range(6), 0.0)])
+def test_one_flat_day_in_the_history_does_not_hide_a_frozen_tag(tags, value):
+    history, live, tags = mixer_rows(10_000, seed=5), mixer_rows(200), list(tags)
+    history.values[3000:4440, tags] = history.values[3000, tags] if value is None else value
+    live.values[140:, 0] = live.values[140, 0]
+    bench = learned_from(history)
+    bench.feed(live, 10)
+    assert problems(bench) == {"tags_frozen": ("flow",)}
+
+
+@pytest.mark.parametrize(("code", "named"), [(-9999, None), (np.float32(-0.1), {"level": [-0.1]})])
+def test_a_missing_value_code_is_missing_and_no_alarm(code, named):
+    bench, rows = Bench(codes=named), mixer_rows(200)
+    rows.values[100:150, 1] = code
+    bench.feed(rows[:150], 5)
+    assert (bench.status().state, problems(bench)) == ("degraded", {"tags_bad": ("level",)})
+    assert "level (a missing-value code)" in bench.status().detail
+    assert (bench.unit.latest.quality[:, 1] == Quality.MISSING_CODE).all()
+    bench.feed(rows[150:], 5)
+    assert (bench.kinds, bench.status().state) == ([], "normal")
+
+
+def with_stops(count, seed, *starts):
+    """The drive and the flow are off, and the other tags go on."""
+    rows = mixer_rows(count, seed=seed)
+    for start in starts:
+        rows.values[start : start + 200, [0, 4, 5]] = 0.0
+    return rows
+
+
+def test_a_stop_of_a_kind_seen_before_is_idle_with_no_configuration():
+    bench = learned_from(with_stops(5000, 5, 1000, 2200, 3600))
+    live, states = with_stops(700, 1, 200), []
+    for start in range(0, 700, 50):
+        bench.feed(live[start : start + 50], 5)
+        states.append(bench.status().state)
+        assert problems(bench) == {}
+    assert (states[:8], states[-1]) == (["normal"] * 4 + ["idle"] * 4, "normal")
+    assert bench.kinds == []

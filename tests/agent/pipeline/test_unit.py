@@ -6,6 +6,7 @@ import pytest
 from offnorm.agent.pipeline.outlook import unit_status
 from offnorm.agent.pipeline.records import Block
 from offnorm.agent.pipeline.unit import Offer
+from offnorm.agent.pipeline.watch import Handover
 from offnorm.models.scores import Reason
 from tests.support.mixer import Bench, as_samples, batch_labels, mixer_rows, version
 
@@ -120,7 +121,9 @@ def test_an_offered_model_waits_for_the_alarm_to_end():
     bench, taken = Bench(), []
     rows = mixer_rows(400, level=(20, 60, 8))
     bench.feed(rows[:21])
-    bench.unit.offer = Offer(version(bench.model, 2), bench.model, lambda: taken.append(True))
+    bench.unit.offer = Offer(
+        version(bench.model, 2), bench.model, Handover(), lambda: taken.append(True)
+    )
     bench.feed(rows[21:60], 1)
     assert not taken
     bench.feed(rows[60:], 10)
@@ -130,7 +133,7 @@ def test_an_offered_model_waits_for_the_alarm_to_end():
 def test_an_offered_model_comes_in_between_batches_even_with_no_pause():
     bench, rows = Bench(["batch"]), batches("ZAB", idle=0)
     bench.feed(rows[:40])
-    bench.unit.offer = Offer(version(bench.model, 2), bench.model, lambda: None)
+    bench.unit.offer = Offer(version(bench.model, 2), bench.model, Handover(), lambda: None)
     bench.feed(rows[40:])
     by_model = [(block.judgement.model_id, len(block.rows)) for block in bench.of(Block)]
     assert by_model == [(1, 40), (1, 20), (2, 30)]

@@ -198,6 +198,17 @@ async def test_each_kind_of_unusable_value_costs_only_its_own_tag(watch):
             await got.latest(*[GOOD] * (len(cases) + 1))
 
 
+async def test_a_state_word_is_one_or_zero_and_any_other_word_is_no_number(watch):
+    words = {"pump": "ON", "fan": " stopped ", "valve": ua.LocalizedText("Open"), "lid": "ajar"}
+    async with mock_server() as server:
+        for name, word in words.items():
+            server.set(name, word)
+        async with watch(server, words) as got:
+            await got.latest(GOOD, GOOD, GOOD, Quality.NOT_A_NUMBER)
+            assert got.rows().values[-1, :3].tolist() == [1, 0, 1]
+            assert got.collector.tag_status("unit") == {"lid": "BadTypeMismatch"}
+
+
 YEAR_1601 = datetime(1601, 1, 1, tzinfo=UTC)
 
 

@@ -10,7 +10,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from offnorm.agent.errors import InputError
-from offnorm.agent.pipeline.records import Alarm, Block, Event, Mark, Memo
+from offnorm.agent.pipeline.records import Alarm, Block, Event, LazyMemo, Mark, Memo
 from offnorm.agent.store import buffer, queries, schema
 from offnorm.agent.store.blocks import last_segment, list_segments, read_blocks, read_warm_up
 from offnorm.agent.store.database import migrate, revision_of, writing_engine
@@ -69,6 +69,16 @@ def test_the_migrations_give_what_a_new_database_has(tmp_path):
     assert found[0] == found[1]
 
 
+async def test_a_lazy_memo_waits_for_the_next_commit_and_the_last_word_holds(store):
+    await store.flush()
+    store.put(LazyMemo("kept", 1))
+    assert not store._due.is_set()
+    for memo in (LazyMemo("gone", 1), Memo("gone", None), Memo("back", None), LazyMemo("back", 2)):
+        store.put(memo)
+    await store.flush()
+    assert await store.read(queries.read_memos) == {"kept": 1, "back": 2}
+
+
 async def test_samples_and_the_index_come_back_to_the_bit(store):
     bench, labels = Bench(["batch"]), batch_labels(["=A", "B'; --"])
     bench.feed(mixer_rows(66, controls={"batch": labels}, level=(10, 20, np.nan), flow=(50, 66, 9)))
@@ -78,7 +88,7 @@ async def test_samples_and_the_index_come_back_to_the_bit(store):
     assert got.layout == put.layout
     np.testing.assert_equal(vars(got.rows), vars(put.rows))
     single = {key: np.float32(vars(put.judgement)[key]) for key in ("statistics", "limits")}
-    np.testing.assert_equal(vars(got.judgement), vars(put.judgement) | single)
+    np.testing.assert_equal(vars(got.judgement), vars(put.judgement) | single | {"changed": None})
     np.testing.assert_equal(got.quality, put.quality)
     assert await store.read(queries.list_alarms) == bench.of(Alarm)[-1:] != []
 

@@ -257,6 +257,17 @@ def test_an_alarms_story_is_whole_and_reads_no_further_back_than_the_alarm_befor
     assert steps(2) < 3000
 
 
+def test_a_moment_of_a_changed_unit_blames_the_new_fault_and_not_the_change(tmp_path):
+    rows = mixer_rows(1500, level=(100, 1400, 20), speed=(1100, 1130, 6))
+    with site(tmp_path, mixer_table(tmp_path, settle_after="2h")) as plant:
+        plant.feed("mixer", rows)
+        moment = plant.get("units/mixer/moment", start=at(1110), end=at(1111))
+        (spell,) = plant.get("units/mixer/changed")["changed"]
+    assert moment["tags"][0]["tag"] == "speed"
+    assert {each["tag"]: each["actual"] for each in moment["tags"]}["level"] == rows.values[1110, 1]
+    assert millis(220) <= spell["start"] < millis(340) and millis(1400) <= spell["end"]
+
+
 def test_an_action_shows_at_once_and_in_the_story_of_its_alarm(fresh):
     fresh.feed("mixer", ROWS[590:620])
     alarm = fresh.get("status")["units"][0]["alarm"]["id"]

@@ -13,7 +13,7 @@ from playwright.sync_api import expect
 from offnorm.agent.web.logins import Login, write_logins
 from offnorm.models.file import dumps
 from tests.support.agent import offnorm, running_agent, unit_table, until, write_config
-from tests.support.mixer import TAGS, batch_labels, mixer_model, mixer_rows, write_csv
+from tests.support.mixer import PERIOD, TAGS, batch_labels, mixer_model, mixer_rows, write_csv
 from tests.support.simulator import node, simulator
 from tests.support.web import PATIENCE_MS, answers, free_port, mixer_table, site, web_table
 
@@ -130,6 +130,38 @@ def test_an_alarm_is_shelved_commented_on_and_judged(page, faulty):
     assert page.locator("main img").count() == 0
     button(page, "Unshelve").click()
     expect(button(page, "Acknowledge")).to_be_visible()
+
+
+@pytest.fixture
+def changed(tmp_path):
+    with site(tmp_path, mixer_table(tmp_path, settle_after="1h")) as running:
+        running.feed("mixer", mixer_rows(700, level=(100, 700, 8.0), speed=(400, 700, -9.0)))
+        running.act("ack", unit="mixer")
+        yield running
+
+
+def test_changes_are_listed_and_accepted(page, changed):
+    page.goto(f"{changed.url}#/unit/mixer")
+    expect(page.locator(".summary")).to_contain_text("1 unit changed")
+    rows = region(page, "Changes").locator("tbody tr")
+    expect(rows).to_contain_text([re.compile("level is .+ higher.*02:4"), "speed is"])
+    expect(page.locator(".changed .strip text")).to_have_text("changed")
+    rows.last.click()
+    expect(region(page, "Trend").locator("text.title").last).to_have_text("speed")
+    submit(page, "Accept")
+    expect(region(page, "Changes")).to_be_hidden()
+    expect(page.locator(".summary")).not_to_contain_text("changed")
+
+
+def test_one_of_the_changes_is_called_a_fault(page, changed):
+    page.goto(f"{changed.url}#/unit/mixer")
+    button(page, "Call a fault…").click()
+    dialog = page.get_by_role("dialog")
+    dialog.locator("[name=tag]").select_option("speed")
+    dialog.locator("[name=fault]").fill("slipping belt")
+    button(dialog, "Confirm").click()
+    expect(page.locator(".alarm-banner.open")).to_contain_text(re.compile("speed is .+ ±"))
+    expect(region(page, "Changes").locator("tbody tr")).to_have_text([re.compile("^level")])
 
 
 def test_versions_are_compared_rolled_back_and_promoted(page, faulty):
@@ -260,6 +292,16 @@ def test_a_report_opens_from_one_file_and_agrees_with_the_model(page, tmp_path):
         expect(section.locator(".contributions li").first).to_contain_text("pressure")
         expect(section.locator(".trace").first).to_have_attribute("d", re.compile("^M"))
     assert asked == [out.as_uri()]
+
+
+def test_a_report_lists_the_changes(page, tmp_path):
+    model, out = tmp_path / "mixer.model", tmp_path / "out.html"
+    model.write_bytes(dumps(mixer_model().with_alarm(settle_after=60 * PERIOD)))
+    data = write_csv(tmp_path / "plant.csv", FAULTY)
+    assert "1 alarm, 1 change" in offnorm("report", model, data, "--out", out)
+    page.goto(out.as_uri())
+    expect(region(page, str(data))).to_contain_text(re.compile("Changes.*pressure is .+ higher"))
+    expect(page.locator(".changed .strip")).to_be_visible()
 
 
 def test_a_back_tests_report_draws_its_faults_and_models(page, tmp_path):

@@ -116,9 +116,9 @@ export function ratioLane({ cells, values, alarms, main, ...lane }) {
 }
 
 /** A row of named stretches, such as modes or batches. */
-function stripLane(name, named) {
+function stripLane(name, named, tone) {
   const draw = (frame) => [
-    named.map((run) => stretch("strip", frame, run, run.key)),
+    h("g", { class: tone }, named.map((run) => stretch("strip", frame, run, run.key))),
     [yTick(frame.height / 2, name)],
   ];
   return named.length > 0 && { height: 20, draw };
@@ -130,7 +130,7 @@ export function modeLane(cells, labels) {
 
 export const batchLane = (cells) => stripLane("batch", runs(cells, (i) => cells.batch[i] || null));
 export const faultLane = (faults) => stripLane("fault", faults.map(({ name, start, end }) => ({ key: name, start: Date.parse(start), end: Date.parse(end) })));
-export const changeLane = (spans) => stripLane("state", spans.map(([start, end]) => ({ key: "changed", start, end })));
+export const changeLane = (spans) => stripLane("state", spans.map(([start, end]) => ({ key: "changed", start, end })), "changed");
 export const modeName = (mode, labels) => labels?.[mode] ?? String(mode);
 
 function ribbon(ranges, x, y) {

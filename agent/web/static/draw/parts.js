@@ -52,6 +52,13 @@ export function sensitivityTable(columns, unitsOf = () => "") {
   ];
 }
 
+/** `when` writes a time. */
+export function changesTable(changes, when, onchoose) {
+  return table(["What has changed", "Since", "Began"], changes.map(({ tag, message, since, was_an_alarm: wasAnAlarm }) =>
+    h(onchoose ? "tr.choice" : "tr", onchoose ? { onclick: () => onchoose(tag) } : {},
+      h("td.wide", message), h("td.whole", when(since)), h("td.whole", wasAnAlarm ? "As an alarm" : "Gradually"))));
+}
+
 export function modesTable(modes, toolOf = () => null) {
   return table(["Mode", "Label", "#Samples", ""], modes.map((mode) =>
     h("tr", h("td", mode.id), h("td", mode.label ?? h("span.dim", "found in the data")),

@@ -6,8 +6,8 @@ import { address, load } from "../agent.js";
 import { chart } from "../draw/chart.js";
 import { h } from "../draw/dom.js";
 import { DAY, HOUR, MINUTE, SECOND, duration, iso, localTimes, number, ratio, stamp } from "../draw/format.js";
-import { batchLane, cellAt, modeLane, modeName, ratioLane, statisticLanes, tagLane } from "../draw/lanes.js";
-import { contributions, empty, facts, panel, table } from "../draw/parts.js";
+import { batchLane, cellAt, changeLane, modeLane, modeName, ratioLane, statisticLanes, tagLane } from "../draw/lanes.js";
+import { changesTable, contributions, empty, facts, panel } from "../draw/parts.js";
 import { choose, link, numberIn } from "../route.js";
 import { badge, markOpen, outOfDate, toneOf } from "../states.js";
 import { batchPanel } from "./batch.js";
@@ -35,10 +35,7 @@ export function unitPage(status, name, query) {
 }
 
 function changesPanel(unit) {
-  const rows = unit.changes.map(({ tag, message, since, was_an_alarm: wasAnAlarm }) =>
-    h("tr.choice", { onclick: () => choose({ tag }) },
-      h("td.wide", message), h("td.whole", stamp(since)), h("td.whole", wasAnAlarm ? "As an alarm" : "Gradually")));
-  return panel("Changes", [acceptChanges(unit), changeFault(unit)], table(["Since it was last approved", "Since", "Began"], rows));
+  return panel("Changes", [acceptChanges(unit), changeFault(unit)], changesTable(unit.changes, stamp, (tag) => choose({ tag })));
 }
 
 function heading(status, unit, info) {
@@ -72,9 +69,10 @@ function body(unit, info, query) {
   const range = { span: span && `${span / SECOND}s`, end: end === null ? null : iso(end), points: POINTS };
   const fetch = (what, query, version) => load(`${what} ${unit.name}`, address(["units", unit.name, what], query), version);
 
-  const tag = query.tag ?? unit.alarm?.top_tags[0] ?? info.tags.find(({ context }) => !context).name;
+  const tag = query.tag ?? unit.alarm?.top_tags[0] ?? unit.changes[0]?.tag ?? info.tags.find(({ context }) => !context).name;
   const trend = fetch("trend", range, version);
   const tags = fetch("tags", { ...range, tag }, version);
+  const changed = load(`changed ${unit.name}`, address(["units", unit.name, "changed"]), [unit.changes.length, unit.model, unit.alarm?.state]);
   const moment = at === null ? fetch("moment", { span: `${info.period}ms` }, latest)
     : fetch("moment", { start: iso(at), end: iso(numberIn(query, "to") ?? at + info.period) });
   const picked = at !== null && moment.data ? Date.parse(moment.data.time) : null;
@@ -105,6 +103,7 @@ function body(unit, info, query) {
       chart({ ...frame(data), label: `The index of ${unit.name}, and ${tag}`, lanes: [
         modeLane(cells, info.modes),
         batchLane(cells),
+        changeLane(within(changed.data?.changed ?? [], data)),
         ratioLane({ title: "Index", note: "click for contributions, drag to zoom", height: 190, cells, values: cells.index, alarms, main: true }),
         shown ? tagLane({ trend: shown, alarms, height: 140, note })
           : { title: tag, note: tags.error, height: 140, draw: () => [[], []] },
@@ -133,6 +132,10 @@ function body(unit, info, query) {
     unit.kind === "batch" && batchPanel(unit, info, picked, tag),
     panel("Statistics", null, whenLoaded(trend, statistics)));
 }
+
+/** The parts of these spells that lie in a range. One that has no end lasts to the range's. */
+const within = (spells, range) => spells.map(({ start, end }) => [Math.max(start, range.start), Math.min(end ?? range.end, range.end)])
+  .filter(([start, end]) => start < end);
 
 function rangeTools(span, end, latest, period, zoom) {
   const last = end ?? latest + period;
