@@ -33,7 +33,7 @@ class Story:
     unit: str
     title: str
     plant: Plant
-    history: Callable[[], Iterator[Row]]
+    history: Callable[[], Iterator[Row | None]]
     chapters: Sequence[Chapter]
     events: Sequence[Event] = ()
 
@@ -51,9 +51,11 @@ def reactor(unit: str, _rows_seen: int) -> Story:
         Chapter(recordings.DEMO_ROWS, 4),
     ]
 
-    def history() -> Iterator[Row]:
+    def history() -> Iterator[Row | None]:
         for mode in recordings.HISTORY_MODES:
             yield from islice(_rows(recordings.load(f"mode-{mode}")), TRAINING_ROWS)
+            # Without a gap, the model would learn that a change of mode takes no time.
+            yield from [None] * TRAINING_ROWS
 
     return Story(unit, "the Tennessee Eastman chemical plant", plant, history, chapters)
 

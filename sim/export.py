@@ -37,12 +37,12 @@ def benchmark_rows(
 
 
 def write_csv(
-    path: Path, plant: Plant, rows: Iterable[Row], start: int, labels: bool
+    path: Path, plant: Plant, rows: Iterable[Row | None], start: int, labels: bool
 ) -> tuple[int, str | None]:
     """Return how many rows were written, and why the plant tripped if it did.
 
     Idle time is left out. So are the step and the mode unless `labels` is set, because `train`
-    would take them for tags.
+    would take them for tags. None is a period that was not recorded.
     """
     controls = [name for name in plant.controls if labels or name == "batch"]
     time = datetime.fromtimestamp(0, UTC) + timedelta(microseconds=start - start % plant.period)
@@ -52,7 +52,7 @@ def write_csv(
         writer.writerow(["time", *controls, *(tag.name for tag in plant.tags)])
         try:
             for row in rows:
-                if row.labels.get("batch") != "":
+                if row is not None and row.labels.get("batch") != "":
                     texts = (row.labels[name] for name in controls)
                     numbers = (f"{value:.7g}" for value in row.values[:width].tolist())
                     writer.writerow([time.isoformat().replace("+00:00", "Z"), *texts, *numbers])

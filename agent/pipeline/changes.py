@@ -54,7 +54,7 @@ class ChangeList:
     ) -> bool:
         """The `changes` hold from `time` on, and `why` any has ended. Gives whether any moved."""
         before, self.listed = self.listed, listing(changes, tags)
-        self._note_settled(changes, tags, time)
+        self._note_settled(changes, tags, before, time)
         if self.listed == before:
             return False
         views = views_of(changes, tags, self._period, units)
@@ -69,7 +69,9 @@ class ChangeList:
             record(JOINED if before else BEGAN, change_sentence(views))
         return True
 
-    def _note_settled(self, changes: Changes, tags: tuple[str, ...], now: int) -> None:
+    def _note_settled(
+        self, changes: Changes, tags: tuple[str, ...], before: Mapping[str, int], now: int
+    ) -> None:
         corrected = {
             tags[each.departure.tag]: each
             for each in changes.items
@@ -78,7 +80,12 @@ class ChangeList:
         }
         for place, entry in enumerate(self.settled):
             change = corrected.get(entry.tag)
-            if entry.end is None and (change is None or change.offset != entry.offset):
+            if entry.end is not None or (change is not None and change.offset == entry.offset):
+                continue
+            # Another tag's change may refine this one's offset, which does not end it.
+            if change is not None and change.offset and change.alarms == before.get(entry.tag):
+                self.settled[place] = replace(entry, offset=change.offset)
+            else:
                 self.settled[place] = replace(entry, end=now)
         for tag, change in corrected.items():
             earlier = [each for each in self.settled if each.tag == tag]

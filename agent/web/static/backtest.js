@@ -95,7 +95,7 @@ function drawBacktest() {
   render(document.querySelector("#app"),
     h("header.bar", h("span.brand", "offnorm"), h("h1", `Back-test of ${name}`),
       h("span.push", `${plural(findings.rows, "row")} · all times ${zone()} · version ${version}`)),
-    h("main", summaryPanel(), faultsPanel(), chartPanel(), changesPanel(), modelsPanel(), healthPanel()));
+    h("main", summaryPanel(), faultsPanel(), changesPanel(), chartPanel(), modelsPanel(), healthPanel()));
 }
 
 drawBacktest();

@@ -53,14 +53,14 @@ function filePanel(file, view) {
   return panel(file.name, view.range && h("button", { onclick: () => change(view, { range: null }) }, "Show all"),
     h("div.file",
       h("div",
+        file.changes.length > 0 && changesTable(file.changes, axisOf(file).name),
         chart({
           label: `The scores of ${file.name}`, start, end, lanes, axis: axisOf(file), picked: view.alarm?.raised,
           onzoom: (...range) => range[1] - range[0] > 1 && change(view, { range }),
           onpick: (time) => change(view, { alarm: nearest(time) }),
         }),
         Object.entries(file.unscored).map(([why, rows]) => h("p.hint", `${plural(rows, "row")} not scored: ${why}.`)),
-        Object.entries(file.missing).map(([tag, rows]) => h("p.hint", `${plural(rows, "row")} scored without ${tag}, which had no value.`)),
-        file.changes.length > 0 && [h("h3", "Changes"), changesTable(file.changes, axisOf(file).name)]),
+        Object.entries(file.missing).map(([tag, rows]) => h("p.hint", `${plural(rows, "row")} scored without ${tag}, which had no value.`))),
       view.alarm ? alarmList(file.alarms, view.alarm, axisOf(file), lengthOf, (alarm) => change(view, { alarm })) : empty(noAlarm(file))));
 }
 

@@ -87,6 +87,9 @@ def test_a_changed_unit_is_watched_from_its_new_level_and_further_changes_join_t
     bench.feed(rows[620:1100])
     assert bench.kinds[3:] == ["raised", "cleared", "change.joined"]
     assert [change.tag for change in bench.status().changes] == ["level", "speed"]
+    assert [change.size for change in bench.status().changes] == pytest.approx([8, -9], abs=0.5)
+    lasting = [(each.tag, each.end, each.again) for each in bench.unit.watch.list.settled]
+    assert lasting == [("level", None, False), ("speed", None, False)]
     bench.feed(rows[1100:])
     assert bench.kinds[6:] == ["change.left"]
     assert [change.tag for change in bench.status().changes] == ["speed"]

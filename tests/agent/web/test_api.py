@@ -263,7 +263,12 @@ def test_a_moment_of_a_changed_unit_blames_the_new_fault_and_not_the_change(tmp_
         plant.feed("mixer", rows)
         moment = plant.get("units/mixer/moment", start=at(1110), end=at(1111))
         (spell,) = plant.get("units/mixer/changed")["changed"]
-    assert moment["tags"][0]["tag"] == "speed"
+    parts = explained(mixer_model().with_alarm(settle_after=120 * PERIOD), rows).explanation
+    share = parts.contributions[1110, 4] / parts.contributions[1110].sum()
+    assert (moment["tags"][0]["tag"], moment["tags"][0]["share"]) == (
+        "speed",
+        pytest.approx(share, abs=0.02),
+    )
     assert {each["tag"]: each["actual"] for each in moment["tags"]}["level"] == rows.values[1110, 1]
     assert millis(220) <= spell["start"] < millis(340) and millis(1400) <= spell["end"]
 

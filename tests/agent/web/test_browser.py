@@ -12,6 +12,8 @@ from playwright.sync_api import expect
 
 from offnorm.agent.web.logins import Login, write_logins
 from offnorm.models.file import dumps
+from offnorm.models.fit import fit
+from offnorm.models.settings import Settings
 from tests.support.agent import offnorm, running_agent, unit_table, until, write_config
 from tests.support.mixer import PERIOD, TAGS, batch_labels, mixer_model, mixer_rows, write_csv
 from tests.support.simulator import node, simulator
@@ -136,7 +138,7 @@ def test_an_alarm_is_shelved_commented_on_and_judged(page, faulty):
 def changed(tmp_path):
     with site(tmp_path, mixer_table(tmp_path, settle_after="1h")) as running:
         running.feed("mixer", mixer_rows(700, level=(100, 700, 8.0), speed=(400, 700, -9.0)))
-        running.act("ack", unit="mixer")
+        running.act("acknowledge", unit="mixer")
         yield running
 
 
@@ -162,6 +164,17 @@ def test_one_of_the_changes_is_called_a_fault(page, changed):
     button(dialog, "Confirm").click()
     expect(page.locator(".alarm-banner.open")).to_contain_text(re.compile("speed is .+ ±"))
     expect(region(page, "Changes").locator("tbody tr")).to_have_text([re.compile("^level")])
+
+
+def test_a_tag_that_is_not_watched_is_accepted_as_such(page, tmp_path):
+    table, history = mixer_table(tmp_path), mixer_rows(600)
+    history.values[:, 0] = 7.0
+    (tmp_path / "mixer.model").write_bytes(dumps(fit([history], Settings(), period=PERIOD)))
+    with site(tmp_path, table) as plant:
+        page.goto(f"{plant.url}#/unit/mixer")
+        expect(page.locator(".notes")).to_contain_text(re.compile("not watched.*flow"))
+        submit(page, "Accept as unwatched")
+        expect(page.locator(".notes")).to_be_hidden()
 
 
 def test_versions_are_compared_rolled_back_and_promoted(page, faulty):
@@ -300,7 +313,9 @@ def test_a_report_lists_the_changes(page, tmp_path):
     data = write_csv(tmp_path / "plant.csv", FAULTY)
     assert "1 alarm, 1 change" in offnorm("report", model, data, "--out", out)
     page.goto(out.as_uri())
-    expect(region(page, str(data))).to_contain_text(re.compile("Changes.*pressure is .+ higher"))
+    expect(region(page, str(data))).to_contain_text(
+        re.compile("has changed.*pressure is .+ higher")
+    )
     expect(page.locator(".changed .strip")).to_be_visible()
 
 

@@ -39,17 +39,18 @@ function changesPanel(unit) {
 }
 
 function heading(status, unit, info) {
+  // The changes have a panel of their own.
+  const detail = unit.state === "changed" ? "runs differently from what a person last approved" : unit.detail.split(". Also changed since ")[0];
   const notes = [
-    ...unit.problems.filter(({ kind, message }) => kind !== "model_missing" && message !== unit.detail)
-      .map(({ message }) => badge("degraded", localTimes(message))),
+    ...unit.problems.filter(({ kind, message }) => kind === "tags_not_learned" || (kind !== "model_missing" && message !== detail))
+      .map(({ kind, message, tags }) => [badge("degraded", localTimes(message)), kind === "tags_not_learned" && acceptUnwatched(unit.name, tags)]),
     ...Object.entries(unit.tags_out_of_service).map(([tag, until]) => badge("out_of_service", `${tag} is out of service until ${stamp(until)}`)),
-    ...unit.problems.filter(({ kind }) => kind === "tags_not_learned").map(({ tags }) => acceptUnwatched(unit.name, tags)),
     unit.silenced_until && badge(unit.alarm_state, `The alarm is silent until ${stamp(unit.silenced_until)}`),
   ].filter(Boolean);
   return h("section.panel.heading", { class: toneOf(unit.state) },
     h("div.who",
       h("div.named", unitTitle(status, unit, "unit"), badge(unit.state)),
-      unit.learning && unit.state === "learning" ? learningProgress(unit.learning) : h("p.dim", besidesAlarm(unit))),
+      unit.learning && unit.state === "learning" ? learningProgress(unit.learning) : h("p.dim", besidesAlarm({ ...unit, detail }))),
     facts(
       ["Index", h("b", ratio(unit.index))],
       ["Mode", unit.mode === null ? null : modeName(unit.mode, info?.modes)],
