@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 
 import numpy as np
 
@@ -10,12 +11,17 @@ from offnorm.models.rows import Flags, Floats, Ints
 from offnorm.models.scaling import Trajectory
 
 _EXTRAPOLATION_ERROR = 0.03
+"""The share of an extrapolated effect that is added to a tag's spread."""
 _FOLLOWERS = 100
+_NEWTON_STEPS = 4
+_ROWS_PER_TERM = 4
+_RIDGE, _LEAST_REMAINDER = 1e-6, 1e-4
 _POLES = (0.0, 0.3, 0.5, 0.7, 0.82, 0.9, 0.95, 0.975)
 """The first-order lags that are tried: time constants from none to 40 rows."""
 _WORTH_A_SQUARE, _WORTH_A_LAG = 0.9, 0.98
 """Each is kept only if it leaves this share of the error: squares go wrong out of range."""
 _STEP_ROWS = 50
+"""A tag's move across a step is measured over so many rows."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +58,7 @@ class Context:
         return _terms(c, inside).dot(self.effect), np.hypot(self.remainder, extra_sd)
 
     def lagged(self, settled: Floats, last: Floats | None) -> Floats:
-        """What has come of the values to settle at, going on from the `last` row."""
+        """The lagged response to the values to settle at, going on from the `last` row."""
         if not self.poles.any():
             return settled
         rows = np.vstack([settled[:1] if last is None else last, settled])
@@ -68,11 +74,11 @@ class Context:
         return self.effect[1 : 1 + len(self.columns)]
 
     def _inferred(self, z: Floats, missing: Flags) -> Floats:
-        """A missing context tag is read from the tags that follow it, by Gauss-Newton steps."""
+        """Infers missing context tags from the tags that follow them, by Gauss-Newton steps."""
         c, z = np.nan_to_num(z[:, self.columns]), z[:, self.followers]
         effect = self.effect[:, self.followers]
         linear, square = np.split(effect[1:], 2)
-        for _ in range(4):
+        for _ in range(_NEWTON_STEPS):
             inside = np.clip(c, self.low, self.high)
             errors = fill(z - _terms(c, inside) @ effect, self.precision)
             slopes = (linear + 2 * inside[:, :, None] * square) * missing[:, :, None]
@@ -84,65 +90,60 @@ class Context:
 
 
 def _terms(c: Floats, inside: Floats) -> Floats:
-    """Beyond the range of training, a square goes on along its tangent."""
+    """1, each context tag and its square, which goes on along its tangent out of range."""
     return np.concatenate([np.ones((len(c), 1)), c, inside * (2 * c - inside)], axis=1)
 
 
 def fit_context(z: Floats, columns: Ints, set_points: Ints, fresh: Flags | None) -> Context:
-    """`set_points` are those of the `columns` that were recognised, not named by a person.
+    """Regresses each standardised tag on the `columns`, through the lag that suits it best.
 
-    They make few steps, so a tag that wanders can match one by chance. It follows a set point only
-    if it moves with the steps. With no `fresh` flags, no lags are tried.
+    `set_points` are among those. They make few steps, which a wandering tag can match by chance,
+    so a tag follows them only if it moves with the steps. With no `fresh` flags, no lag is tried.
     """
-    c, count = np.nan_to_num(z[:, columns]), len(columns)
+    c, count, tags = np.nan_to_num(z[:, columns]), len(columns), z.shape[1]
     known = np.asarray(~np.isnan(z[:, columns]).any(axis=1))
-    terms = _terms(c, c)
-    effect, (remainder, poles) = np.zeros((terms.shape[1], z.shape[1])), np.zeros((2, z.shape[1]))
-    remainder += 1.0
-    named = 1 + np.flatnonzero(~np.isin(columns, set_points))
-    choices = (
-        [np.arange(1, 1 + count), named] if 0 < len(named) < count else [np.arange(1, 1 + count)]
-    )
+    terms, stepwise = _terms(c, c), np.isin(columns, set_points)
+    effect, remainder, poles = np.zeros((terms.shape[1], tags)), np.ones(tags), np.zeros(tags)
     errors, seen = np.nan_to_num(z), known[:, None] & ~np.isnan(z)
-    y, followed = errors * seen, np.zeros(z.shape[1], np.bool_)
+    y, rows = errors * seen, seen.sum(axis=0)
+    squares = (y * y).sum(axis=0)
+    fitted = np.setdiff1d(np.flatnonzero(rows > _ROWS_PER_TERM * terms.shape[1]), columns)
+    candidates = _candidates(stepwise)
     for pole in _POLES if fresh is not None else (0.0,):
         x = first_order_lag(terms, np.array(pole), fresh) if pole and fresh is not None else terms
-        grams = (seen.T @ (x[:, :, None] * x[:, None]).reshape(len(x), -1)).reshape(
-            -1, x.shape[1], x.shape[1]
-        )
-        moments, squares, rows = y.T @ x, (y * y).sum(axis=0), seen.sum(axis=0)
-        for j in np.setdiff1d(np.flatnonzero(rows > 4 * terms.shape[1]), columns):
-            for linear in choices:
-                for used, gain in (
-                    (np.r_[0, linear], 1.0),
-                    (np.r_[0, linear, linear + count], _WORTH_A_SQUARE),
-                ):
-                    gram = grams[j][np.ix_(used, used)] + 1e-6 * rows[j] * np.eye(len(used))
-                    weights = np.linalg.solve(gram, moments[j, used])
-                    left = np.sqrt(max(squares[j] - weights @ moments[j, used], 0) / rows[j])
-                    squared = effect[1 + count :, j].any()
-                    gain = (1.0 if squared else gain) * (
-                        _WORTH_A_LAG if pole > poles[j] and followed[j] else 1.0
-                    )
-                    if 0 < left < gain * remainder[j]:
-                        rest = (y[:, j] - x[:, used] @ weights) * seen[:, j]
-                        if len(linear) == len(named) or _moves_with_steps(
-                            rest, y[:, j], c[:, np.isin(columns, set_points)]
-                        ):
-                            effect[:, j], followed[j] = 0.0, True
-                            effect[used, j], remainder[j], poles[j], errors[:, j] = (
-                                weights,
-                                max(left, 1e-4),
-                                pole,
-                                rest,
-                            )
+        products = (x[:, :, None] * x[:, None]).reshape(len(x), -1)
+        grams, moments = (seen.T @ products).reshape(tags, x.shape[1], -1), y.T @ x
+        for j, (used, has_squares, has_steps) in product(fitted, candidates):
+            gram = grams[j][np.ix_(used, used)] + _RIDGE * rows[j] * np.eye(len(used))
+            weights = np.linalg.solve(gram, moments[j, used])
+            left = np.sqrt(max(squares[j] - weights @ moments[j, used], 0) / rows[j])
+            to_beat = remainder[j]
+            if has_squares and not effect[1 + count :, j].any():
+                to_beat *= _WORTH_A_SQUARE
+            if pole > poles[j] and effect[:, j].any():
+                to_beat *= _WORTH_A_LAG
+            if not 0 < left < to_beat:
+                continue
+            rest = (y[:, j] - x[:, used] @ weights) * seen[:, j]
+            if not has_steps or _moves_with_steps(rest, y[:, j], c[:, stepwise]):
+                effect[:, j], errors[:, j] = 0.0, rest
+                effect[used, j], remainder[j], poles[j] = weights, max(left, _LEAST_REMAINDER), pole
     followers = np.argsort(remainder, kind="stable")[:_FOLLOWERS]
     followers = followers[~np.isin(followers, columns)]
     errors = errors[:, followers][known]
-    covariance = errors.T @ errors / max(len(errors), 1) + np.diag(1e-4 * remainder[followers] ** 2)
-    precision = np.asarray(np.linalg.inv(covariance), np.float64)
-    low, high, datum = c.min(axis=0), c.max(axis=0), np.full(z.shape[1], np.nan)
+    floor = np.diag(_LEAST_REMAINDER * remainder[followers] ** 2)
+    precision = np.linalg.inv(errors.T @ errors / max(len(errors), 1) + floor).astype(np.float64)
+    low, high, datum = c.min(axis=0), c.max(axis=0), np.full(tags, np.nan)
     return Context(columns, low, high, effect, remainder, poles, followers, precision, datum)
+
+
+def _candidates(stepwise: Flags) -> list[tuple[Ints, bool, bool]]:
+    """The terms of each regression to try, and whether it has squares, and set points."""
+    choices = [np.ones_like(stepwise), *([~stepwise] if 0 < stepwise.sum() < len(stepwise) else [])]
+    return [
+        (np.flatnonzero(np.r_[True, taken, taken & squared]), squared, stepwise[taken].any().item())
+        for taken, squared in product(choices, (False, True))
+    ]
 
 
 def _moves_with_steps(rest: Floats, tag: Floats, set_points: Floats) -> bool:

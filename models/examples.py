@@ -18,6 +18,9 @@ Aside = list[tuple[Why, Ints]]
 
 NO_TIME = np.iinfo(np.int64).min
 
+_STRETCHES, _LEAST_STRETCH = 20, 200
+"""A long history is thinned to about so many stretches, of at least so many rows."""
+
 _WHY = {
     Reason.NOT_RUNNING: Why.NOT_RUNNING,
     Reason.CONTROL_UNKNOWN: Why.CONTROL_UNKNOWN,
@@ -27,7 +30,9 @@ _WHY = {
 
 @dataclass(frozen=True, eq=False)
 class Examples:
-    """values:   (n, tags); every other field is (n,).
+    """Rows to learn from.
+
+    values:   (n, tags); every other field is (n,).
     fresh:    the row does not follow on from the one before.
     batch:    numbers the batches, rising; -1 in a continuous unit.
     step:     indexes `steps`, and `position` counts from that step's start.
@@ -97,7 +102,7 @@ class Examples:
         if self.is_batch:
             piece = np.unique(self.batch, return_inverse=True)[1]
         else:
-            piece = np.arange(len(self)) // max(rows // 20, 200)
+            piece = np.arange(len(self)) // max(rows // _STRETCHES, _LEAST_STRETCH)
         pieces = int(piece[-1]) + 1
         wanted = max(pieces * rows // len(self), least_batches if self.is_batch else 1)
         chosen = np.linspace(pieces - 1, 0, min(wanted, pieces)).round()
@@ -107,6 +112,11 @@ class Examples:
 
 
 _ARRAYS = [field.name for field in fields(Examples) if field.name != "steps"]
+
+
+def origins(aside: Aside, *reasons: Why) -> Ints:
+    """The origins of the rows that were set aside for any of these reasons."""
+    return np.concatenate([np.zeros(0, np.int64), *(rows for why, rows in aside if why in reasons)])
 
 
 def columns_of(rows: Rows, tags: tuple[str, ...]) -> Floats:
@@ -167,17 +177,8 @@ def gather(
     unseen = usable & np.isin(batch, list(partial))
     aside.append((_WHY[Reason.POSITION_UNKNOWN], np.flatnonzero(unseen)))
     usable &= ~unseen
+    origin, names = np.arange(count), tuple(steps)
     whole = Examples(
-        values,
-        fresh,
-        batch,
-        step,
-        position,
-        time,
-        np.arange(count),
-        declared,
-        none,
-        none,
-        tuple(steps),
+        values, fresh, batch, step, position, time, origin, declared, none, none, names
     )
     return whole.take(usable), labels[usable], aside

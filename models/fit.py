@@ -7,13 +7,12 @@ from functools import reduce
 import numpy as np
 
 from offnorm.models.errors import ModelError
-from offnorm.models.examples import NO_TIME, Aside, Examples, gather
+from offnorm.models.examples import NO_TIME, Aside, Examples, gather, origins
 from offnorm.models.mode import Mode
 from offnorm.models.model import Model
 from offnorm.models.needs import BATCHES_NEEDED, MAX_TAGS, rows_needed
 from offnorm.models.rows import Control, Flags, Floats, Ints, Rows
 from offnorm.models.scaling import moments
-from offnorm.models.scoring.tracking import LONG_GAP
 from offnorm.models.settings import LEARNED_KEYS, Kind, Settings
 from offnorm.models.summary import Why
 from offnorm.models.tags.codes import wild
@@ -23,7 +22,7 @@ from offnorm.models.tags.survey import UNWATCHED, Trait, profile_of, traits_of
 from offnorm.models.training.gathering import gather_modes
 from offnorm.models.training.groups import Group, Plan, enough
 from offnorm.models.training.learning import learn_mode
-from offnorm.models.training.report import gap_notes, locate, summarise, tag_notes
+from offnorm.models.training.report import gap_notes, locate, summarise, tag_notes, value_notes
 from offnorm.models.training.upsets import standstills
 from offnorm.models.transitions import Exit, Transitions
 
@@ -31,6 +30,8 @@ Progress = Callable[[str, float], None]
 
 _SHORTEST_BATCH = 8
 _MOST_EXITS = 32
+_SURVEYED, _SORTED = 0.1, 0.2
+"""The share of the work that is behind after each of the first two steps."""
 
 
 def fit(
@@ -70,20 +71,16 @@ def fit(
         )
 
     is_batch = previous.batch if previous else examples.is_batch
-    old_tags = previous.tags if previous else ()
-    places = np.array([old_tags.index(tag) if tag in old_tags else -1 for tag in tags])
+    places = _places(tags, previous.tags if previous else ())
     was_watched = np.isin(places, previous.watched if previous else [])
     before = previous.kinds.under(places) if previous else None
-    known = reduce(Examples.then, [mode.reference for mode in earlier] + [examples])
+    known = _with_earlier_rows(earlier, examples)
     kinds = recognise(tags, known.values, known.fresh, settings, before, was_watched, is_batch)
     earlier = [_prepared_alike(mode, before, kinds) for mode in earlier]
-    coded = kinds.is_code(examples.values) | wild(examples.values)
-    readings = np.where(coded, np.nan, examples.values)
-    examples = replace(
-        examples, values=_prepared(replace(examples, values=readings), kinds, period)
-    )
+    readings, notes = _readings(tags, examples.values, kinds)
+    examples = replace(examples, values=_prepared(readings, examples, kinds, period))
 
-    known = reduce(Examples.then, [mode.reference for mode in earlier] + [examples])
+    known = _with_earlier_rows(earlier, examples)
     traits = traits_of((examples if enough(examples) else known).values, is_batch)
     # What was watched stays watched, even if it stood still this time.
     traits = [
@@ -95,41 +92,30 @@ def fit(
     if (~was_watched & (places >= 0))[plan.watched].any():
         earlier = [replace(mode, stale=True) for mode in earlier]
     usable = _usable(readings, examples, plan, aside)
-    examples, labels, profile = examples.take(usable), labels[usable], profile_of(readings[usable])
-    del readings
-    transitions = Transitions()
-    if previous:
-        profile = profile.joined(previous.profile, places)
-        moved = np.array([tags.index(tag) if tag in tags else -1 for tag in old_tags])
-        transitions = previous.transitions.moved(moved)
+    examples, labels, readings = examples.take(usable), labels[usable], readings[usable]
 
-    report("finding the modes", 0.1)
-    # A fitted mode can recognise rows only if it has all of its tags.
-    rivals = earlier if set(old_tags) <= set(tags) else []
+    report("finding the modes", _SURVEYED)
+    transitions, rivals = Transitions(), []
+    if previous:
+        transitions = previous.transitions.moved(_places(previous.tags, tags))
+        # A fitted mode can recognise rows only if it has all of its tags.
+        rivals = earlier if set(previous.tags) <= set(tags) else []
     groups, transitions, recurring = gather_modes(
         examples, labels, plan, earlier, rivals, transitions, aside
     )
-    del examples, labels
-    modes, last_id = [], previous.last_id if previous else 0
-    resting, exits = np.zeros(len(tags), dtype=np.bool_), list(transitions.exits)
-    for place, group in enumerate(groups):
+    normal = ~np.isin(examples.origin, origins(aside, Why.STOP, Why.UPSET, Why.TRANSITION))
+    profile = profile_of(readings, normal)
+    del examples, labels, readings
 
-        def done(share: float, place: int = place) -> None:
-            report("fitting the monitors", 0.2 + 0.8 * (place + share) / len(groups))
-
-        done(0.0)
-        if (old := group.earlier) and group.examples is old.reference and not old.stale:
-            modes.append(old)
-            continue
-        number = group.earlier.id if group.earlier else (last_id := last_id + 1)
-        mode, rests = learn_mode(group, plan, number, done)
-        modes.append(_with_approved_ranges(mode, group, earlier))
-        resting |= rests
-        exits += [Exit(number, begins, rows) for begins, rows in group.exits]
+    last_id = previous.last_id if previous else 0
+    modes, exits, resting = _learn_modes(groups, plan, earlier, last_id, report)
+    recurring += [
+        replace(group.stays, what=f"Mode {mode.label or mode.id}")
+        for group, mode in zip(groups, modes, strict=True)
+        if group.stays
+    ]
     modes.sort(key=lambda mode: mode.id)
-    notes = tag_notes(tags, kinds, traits, np.asarray(coded.any(axis=0)), resting) + gap_notes(
-        given, period
-    )
+    notes = [*tag_notes(tags, kinds, traits, resting), *notes, *gap_notes(given, period)]
     return Model(
         tags,
         period,
@@ -139,26 +125,66 @@ def fit(
         settings.monitors_for(batch=is_batch),
         kinds,
         tuple(modes),
-        replace(transitions, exits=tuple(exits[-_MOST_EXITS:])),
-        profile,
+        replace(transitions, exits=(*transitions.exits, *exits)[-_MOST_EXITS:]),
+        profile.joined(previous.profile, places) if previous else profile,
         summarise(tags, modes, plan, locate(aside, given), notes, recurring),
-        last_id,
+        max(last_id, modes[-1].id),
     )
 
 
-def _prepared(examples: Examples, kinds: Kinds, period: int | None) -> Floats:
-    """The values as scoring would prepare them."""
+def _learn_modes(
+    groups: list[Group], plan: Plan, earlier: list[Mode], last_id: int, report: Progress
+) -> tuple[list[Mode], list[Exit], Flags]:
+    """Each group's mode, the new exits, and which tags rest through part of a batch."""
+    modes, exits, resting = [], [], np.zeros(len(plan.tags), dtype=np.bool_)
+    for place, group in enumerate(groups):
+
+        def done(share: float, place: int = place) -> None:
+            report("fitting the monitors", _SORTED + (1 - _SORTED) * (place + share) / len(groups))
+
+        done(0.0)
+        if (old := group.earlier) and group.examples is old.reference and not old.stale:
+            modes.append(old)
+            continue
+        number = old.id if old else (last_id := last_id + 1)
+        mode, rests = learn_mode(group, plan, number, done)
+        modes.append(_with_approved_ranges(mode, group, earlier))
+        exits += [Exit(number, begins, rows) for begins, rows in group.exits]
+        resting |= rests
+    return modes, exits, resting
+
+
+def _places(tags: tuple[str, ...], among: tuple[str, ...]) -> Ints:
+    """Each tag's place among the others, or -1."""
+    place = {tag: j for j, tag in enumerate(among)}
+    return np.array([place.get(tag, -1) for tag in tags])
+
+
+def _with_earlier_rows(earlier: list[Mode], examples: Examples) -> Examples:
+    return reduce(Examples.then, [mode.reference for mode in earlier] + [examples])
+
+
+def _readings(tags: tuple[str, ...], values: Floats, kinds: Kinds) -> tuple[Floats, list[str]]:
+    """The values without codes and wild ones, and notes that say so."""
+    coded = kinds.is_code(values)
+    readings = np.where(coded, np.nan, values)
+    readings[glitches := wild(readings)] = np.nan
+    return readings, value_notes(tags, values, coded, glitches)
+
+
+def _prepared(readings: Floats, examples: Examples, kinds: Kinds, period: int | None) -> Floats:
+    """The readings of these rows, as scoring would prepare them."""
     if not len(examples):
-        return examples.values
-    timed = period is not None and not (examples.time == NO_TIME).any()
-    slots: Ints = (
-        examples.time // (period or 1) if timed else np.cumsum(1 + 2 * LONG_GAP * examples.fresh)
-    )
-    return kinds.prepare(examples.values, slots, None)[0]
+        return readings
+    if period and not (examples.time == NO_TIME).any():
+        slots = examples.time // period
+    else:
+        slots = np.cumsum(1 + examples.fresh)
+    return kinds.prepare(readings, slots, None)[0]
 
 
 def _prepared_alike(mode: Mode, before: Kinds | None, kinds: Kinds) -> Mode:
-    """An earlier mode's rows were prepared for the kinds that its tags had then."""
+    """Brings an earlier mode's rows in line with any tag whose kind has changed."""
     if before is None or before.kinds == kinds.kinds:
         return mode
     values = kinds.unwrapped(mode.reference.values.copy())
@@ -167,7 +193,10 @@ def _prepared_alike(mode: Mode, before: Kinds | None, kinds: Kinds) -> Mode:
 
 
 def _with_approved_ranges(mode: Mode, group: Group, earlier: list[Mode]) -> Mode:
-    """Only a person widens them. A state that was merely found keeps those of a known one."""
+    """Hands on the approved ranges, which only a person widens.
+
+    A mode that was merely found takes those of a known one.
+    """
     alike = [each for each in earlier if each.label == mode.label]
     source = group.earlier or (alike[0] if alike and not group.examples.accepted.any() else None)
     if source is None or not source.approved:
@@ -247,12 +276,14 @@ def _plan(
         raise ModelError(
             "the plant stood still: no tag to watch moved; train on a period in which it ran"
         )
-    set_points = np.intersect1d(kinds.places(Kind.SET_POINT), watched)
     context, overall = np.flatnonzero(moves & is_context), moments(known.values)[1]
-    return Plan(tags, period, settings, watched, context, set_points, kinds.turn, overall)
+    stepwise = np.intersect1d(kinds.places(Kind.SET_POINT), np.flatnonzero(moves))
+    set_points = np.intersect1d(stepwise, watched)
+    return Plan(tags, period, settings, watched, context, set_points, stepwise, kinds.turn, overall)
 
 
 def _usable(readings: Floats, examples: Examples, plan: Plan, aside: Aside) -> Flags:
+    """The rows in which most tags have a value, outside standstills. The rest are set aside."""
     blind = np.isnan(examples.values[:, plan.watched]).mean(axis=1) > 0.5
     still = not examples.is_batch and standstills(readings[:, plan.watched], blind)
     still = ~blind & ~examples.accepted & still

@@ -17,10 +17,11 @@ from offnorm.models.summary import Forecast
 
 _LEARNED_SHARE = 0.6
 _MOST_VALUES = 2_000_000
+"""The run forward stops after so many cells, to bound its time."""
 
 
 def with_forecast(model: Model, histories: Sequence[Rows]) -> Model:
-    """It has none if the earlier part is too short to learn from."""
+    """The model with a forecast in its summary, unless the history is too short for one."""
     ends = np.cumsum([len(rows) for rows in histories])[:-1]
     earlier = np.split(_earlier(model, histories), ends)
     learned = [rows[flags] for rows, flags in zip(histories, earlier, strict=True) if flags.any()]
@@ -56,7 +57,7 @@ def _earlier(model: Model, histories: Sequence[Rows]) -> Flags:
 
 
 def _modes(model: Model, rows: Rows) -> Ints:
-    """A row that is not scored goes with the one before."""
+    """Each row's mode. One that is not scored goes with the row before."""
     if len(model.modes) == 1:
         return np.zeros(len(rows), np.int64)
     mode = model.score(rows, model.start()._replace(warming=True))[0].mode

@@ -69,12 +69,16 @@ class Forecast:
 
 @dataclass(frozen=True)
 class Summary:
-    """rows, batches: how many were learned from.
+    """What a model was learned from, and what to expect of it.
+
+    rows, batches: how many were learned from.
     false_rate:   the share of held-out rows whose index was above 1.
     notes:        sentences about odd tags, gaps and the length of the history.
     sensitivity:  for each watched tag, the smallest lasting bias that is caught in every mode, in
                   the tag's own units; infinite if there is none.
     long_enough:  whether more history would change little.
+    recurring:    the stops, states, bursts, modes and campaigns that count as normal.
+    forecast:     None unless the model was run forward through its history.
     """
 
     rows: int

@@ -18,13 +18,13 @@ class Pattern:
     share: float
 
     def matches(self, values: Floats) -> Flags:
-        """At least half of the tags must have a value."""
+        """Which rows of the values (n, tags) match. Half of the tags must have a value."""
         x = values.take(self.columns, axis=1)
-        within, known = ((x >= self.low) & (x <= self.high)).sum(axis=1), (x == x).sum(axis=1)
+        within, known = ((x >= self.low) & (x <= self.high)).sum(axis=1), (~np.isnan(x)).sum(axis=1)
         return np.asarray(within >= self.share * np.maximum(known, len(self.columns) / 2))
 
     def moved(self, places: Ints) -> Self:
-        """Under other tags. `places` has each old tag's new place, or -1 if it has gone."""
+        """The same for other tags. `places` has each old tag's new place, or -1 if it has gone."""
         kept = places[self.columns] >= 0
         return replace(
             self, columns=places[self.columns][kept], low=self.low[kept], high=self.high[kept]
@@ -57,8 +57,10 @@ class Exit:
 
 @dataclass(frozen=True, eq=False)
 class Transitions:
-    """start_up: the rows that a start after a stop may take.
-    change:     those that settling in another mode may take; None if the history had no change.
+    """The kinds of stop, the known ways out of each mode, and how long passages may take.
+
+    start_up: the rows that a start after a stop may take.
+    change:   those that settling in another mode may take; None if the history had no change.
     """
 
     stops: tuple[Stop, ...] = ()

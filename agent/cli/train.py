@@ -9,6 +9,8 @@ from offnorm.agent.cli.learning_options import Learning, learns
 from offnorm.agent.errors import InputError
 from offnorm.agent.text import printable
 from offnorm.agent.times import DAY, describe_duration, format_duration, format_time
+from offnorm.models.settings import Kind
+from offnorm.models.summary import Recurrence, Why
 
 if TYPE_CHECKING:
     from offnorm.agent.tables.feed import Reading
@@ -17,6 +19,8 @@ if TYPE_CHECKING:
 
 _MOST_LINES = 8
 _MOST_TIMES = 4
+_ROUTINE = (Why.NOT_RUNNING, Why.STOP, Why.TRANSITION)
+"""Many stretches for one of these reasons are summed up, so that they hide no upset."""
 
 
 @reads_files
@@ -30,14 +34,21 @@ def train(
         str | None, option("TIME", "Learn from this time on, such as 2026-03-01T06:00.")
     ] = None,
     until: Annotated[str | None, option("TIME", "Learn from rows before this time.")] = None,
+    kind: Annotated[
+        list[str] | None, option("COLUMN=KIND", f"One of {', '.join(Kind)}. Repeatable.")
+    ] = None,
+    missing: Annotated[
+        list[str] | None, option("COLUMN=VALUE,...", "Its codes for no value. Repeatable.")
+    ] = None,
 ) -> Callable[[], None]:
     """Learn what is normal from files, and write a model."""
     from offnorm.agent.model_file import check_writable, write_model
+    from offnorm.agent.tables.corrections import corrected
     from offnorm.agent.tables.times.spans import Span
     from offnorm.agent.tables.training import train_on_files
     from offnorm.models.forecast import with_forecast
 
-    settings = learning.settings(reading)
+    settings = corrected(learning.settings(reading), kind or (), missing or ())
     choice = learning.choice(reading, Span.between(since, until, reading.dialect.timezone))
     if out.resolve() in [file.resolve() for file in files]:
         raise InputError(f"{out}: would be overwritten; name a model file, such as unit.model")
@@ -68,45 +79,66 @@ def _summary(model: "Model", history: "History", out: Path) -> Iterator[str]:
     yield f"False rate  {summary.false_rate:.2%} of held-out rows ({allowed})"
     yield f"Expect      {_expectation(model)}"
     for each in summary.recurring:
-        starts = ", ".join(format_time(start) for start, _ in each.times[:_MOST_TIMES])
-        when = f", from {starts}{' and later' * (each.count > _MOST_TIMES)}" if starts else ""
-        count = "once" if each.count == 1 else f"{each.count:,} times"
-        yield f"Normal      {each.what}: {count}{when}"
-    longest = sorted(summary.set_aside, key=lambda stretch: -stretch.rows)
-    for stretch in (s for s in summary.set_aside if s in longest[:_MOST_LINES]):
-        where = f"rows {stretch.first + 1:,} to {stretch.last + 1:,}"
-        if stretch.start is not None and stretch.end is not None:
-            where = f"{format_time(stretch.start)} to {format_time(stretch.end)}"
-        if 1 < len(history.paths) > stretch.history:
-            where += f" of {history.paths[stretch.history]}"
-        yield f"Set aside   {where} ({stretch.rows:,} rows): {stretch.why}"
-    if rest := longest[_MOST_LINES:]:
-        yield f"Set aside   {len(rest):,} shorter stretches ({sum(s.rows for s in rest):,} rows)"
+        yield f"Normal      {each.what}: {_times(each)}"
+    for line in _set_aside(model, history):
+        yield f"Set aside   {line}"
     if blind := [tag for tag, bias in summary.sensitivity.items() if bias == float("inf")]:
         yield f"Blind to    {listed(blind)}"
     for note in summary.notes:
         yield f"Note        {note}"
 
 
+def _times(seen: Recurrence) -> str:
+    if seen.count == 1:
+        return "once" + "".join(f", {format_time(a)} to {format_time(b)}" for a, b in seen.times)
+    starts = ", ".join(format_time(start) for start, _ in seen.times[:_MOST_TIMES])
+    later = " and later" if seen.count > _MOST_TIMES else ""
+    return f"{seen.count:,} times" + (f", from {starts}{later}" if starts else "")
+
+
+def _set_aside(model: "Model", history: "History") -> Iterator[str]:
+    stretches = list(model.summary.set_aside)
+    for why in _ROUTINE:
+        if len(rows := [each.rows for each in stretches if each.why == why]) > _MOST_TIMES:
+            stretches = [each for each in stretches if each.why != why]
+            yield f"{len(rows):,} stretches ({sum(rows):,} rows): {why}"
+    longest = sorted(stretches, key=lambda stretch: -stretch.rows)
+    for stretch in (each for each in stretches if each in longest[:_MOST_LINES]):
+        where = f"rows {stretch.first + 1:,} to {stretch.last + 1:,}"
+        if stretch.start is not None and stretch.end is not None:
+            where = f"{format_time(stretch.start)} to {format_time(stretch.end)}"
+        if 1 < len(history.paths) > stretch.history:
+            where += f" of {history.paths[stretch.history]}"
+        yield f"{where} ({stretch.rows:,} rows): {stretch.why}"
+    if rest := longest[_MOST_LINES:]:
+        yield f"{len(rest):,} shorter stretches ({sum(each.rows for each in rest):,} rows)"
+
+
 def _expectation(model: "Model") -> str:
     if (seen := model.summary.forecast) is None:
         return "not known: the history is too short to learn from one part and try the rest"
-    weekly = None if model.period is None or model.batch else 7 * DAY / (seen.rows * model.period)
-    if weekly is None:
+    alarms = f"{seen.alarms:,} false alarm{'' if seen.alarms == 1 else 's'}"
+    if model.period is None or model.batch:
         tried = f"{seen.batches:,} batches" if model.batch else f"{seen.rows:,} rows"
-        rate = f"{seen.alarms:,} false alarms in {tried}"
+        rate = f"{alarms} in {tried}"
     else:
-        tried = describe_duration(seen.rows * (model.period or 0))
-        rate = f"{seen.alarms * weekly:.2f}" if seen.alarms else f"under {weekly:.2f}"
+        tried, each = (
+            describe_duration(seen.rows * model.period),
+            7 * DAY / seen.rows / model.period,
+        )
+        rate = f"{seen.alarms * each:,.2f}" if seen.alarms else f"under {each:,.2f}"
         rate += " false alarms a week"
     return (
-        f"{rate}, and {seen.in_alarm / seen.rows:.1%} of the time in alarm. That is how a model of"
-        f" the earlier history did on the last {tried}, with no retraining and nothing set aside"
+        f"{rate}, and {seen.in_alarm / seen.rows:.1%} of the time in alarm. A model of the earlier"
+        f" history raised {alarms} in the last {tried}, with no retraining and nothing set aside"
     )
 
 
 def _found_modes(model: "Model") -> Iterator[str]:
-    """A long fault looks like another way of running, and only a person can tell which it was."""
+    """When each mode ran that no label names.
+
+    A long fault looks like another way of running, and only a person can tell which it was.
+    """
     labels = [mode.label for mode in model.modes]
     found = [mode for mode in model.modes if labels.count(mode.label) > 1]
     for mode in found:

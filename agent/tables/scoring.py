@@ -10,6 +10,7 @@ import numpy as np
 from offnorm.agent.errors import InputError
 from offnorm.agent.pipeline.stillness import Constants
 from offnorm.agent.tables.feed import Feed, Reading
+from offnorm.agent.tables.names import listed
 from offnorm.agent.tables.table import Block, Table, in_file
 from offnorm.agent.tables.times.grid import usual_step
 from offnorm.agent.tables.writer import Scored, ScoreWriter
@@ -60,18 +61,22 @@ def score_feed(model: Model, feed: Feed, explain: bool = False) -> Iterator[Scor
     model = model if feed.times is None or model.period else model.at_period(usual_step(feed.times))
     state, unscored = model.start(), Counter[int]()
     constants = Constants(model)
-    moved = np.zeros(len(constants.tags), np.bool_)
+    moved, codes = np.zeros(len(constants.tags), np.bool_), np.zeros(len(model.tags), np.int64)
     for rows, block in feed:
         try:
             scores, state = model.score(rows, state, explain)
         except ModelError as error:
             raise InputError(f"{feed.table.path}: {error}") from None
         unscored.update(scores.reason[scores.reason > Reason.IDLE].tolist())
+        codes += model.kinds.is_code(rows.values).sum(axis=0)
         if constants.tags:
             moved |= constants.moved(rows.values[scores.reason == Reason.SCORED]).any(axis=0)
         yield ScoredBlock(rows, scores, block)
     if moved.any():
         feed.table.note(constants.problem(moved).message)
+    if codes.any():
+        tags = listed([model.tags[j] for j in np.flatnonzero(codes)])
+        feed.table.note(f"cells with a code, which count as missing: {codes.sum():,} (in {tags})")
     feed.table.note_words(feed.columns)
     if unscored:
         reasons = (f"{n:,} {Reason(r).name.lower().replace('_', ' ')}" for r, n in unscored.items())

@@ -17,10 +17,7 @@ def train_on_files(
     paths: Sequence[Path], reading: Reading, choice: Choice, settings: Settings
 ) -> tuple[Model, History]:
     history = read_history(paths, reading, choice)
-    try:
-        context = Names(history.parts[0].tags).need(settings.context)
-    except InputError as error:
-        raise InputError(f"--context: {error}") from None
+    settings = _by_column(settings, Names(history.parts[0].tags))
     if settings.steps:
         if "step" not in history.columns:
             raise InputError("--steps needs --step-column")
@@ -29,10 +26,27 @@ def train_on_files(
             raise InputError(f"--steps: no step {listed(unmet)}; there are {listed(list(met))}")
     model = fit(
         history.parts,
-        replace(settings, context=tuple(context)),
+        settings,
         period=history.period,
         columns=history.columns,
         accepted=history.accepted,
         progress=reading.progress,
     )
     return model, history
+
+
+def _by_column(settings: Settings, names: Names) -> Settings:
+    """With each tag that the settings name spelled as the file spells it."""
+
+    def column(option: str, tag: str) -> str:
+        try:
+            return names.need([tag])[0]
+        except InputError as error:
+            raise InputError(f"{option}: {error}") from None
+
+    return replace(
+        settings,
+        context=tuple(column("--context", tag) for tag in settings.context),
+        kinds=tuple({column("--kind", tag): kind for tag, kind in settings.kinds}.items()),
+        codes=tuple({column("--missing", tag): codes for tag, codes in settings.codes}.items()),
+    )

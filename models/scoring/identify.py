@@ -9,10 +9,13 @@ from offnorm.models.rows import Floats
 _CUSUM_TO_SWITCH = 60.0
 _CUSUM_LEAK = 2.0
 _FAR_BETTER = 20.0
+"""A mode that fits so many times better is considered even beyond its reach."""
 
 
 class Belief(NamedTuple):
-    """mode:  a place in the model's modes, or -1.
+    """Which mode the plant is taken to be in.
+
+    mode:     a place in the model's modes, or -1.
     cusum:    for each candidate, a CUSUM of how much better it fits.
     sure:     a row has been within this mode's reach, so it is more than the nearest one.
     """

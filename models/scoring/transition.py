@@ -7,6 +7,7 @@ from offnorm.models.rows import Floats
 UNSEEN_CHANGE_ROWS = 1500
 """What a signalled change of mode may take, if the history had none to learn from."""
 _SETTLED_ROWS = 50
+"""So many normal rows in the new mode end it early."""
 
 
 class Transition(NamedTuple):

@@ -7,7 +7,6 @@ from typing import Self
 import numpy as np
 
 from offnorm.models.rows import Flags, Floats, Ints
-from offnorm.models.scoring.tracking import LONG_GAP
 from offnorm.models.settings import Kind
 
 LARGEST_VALUE = 1e30
@@ -18,6 +17,9 @@ USUAL_CODES = (
     *(-32768, 65535, 2**31 - 1, -(2**31), 2**32 - 1, -99, -99.9, -99.99),
 )
 """What instruments and historians write for "no value"."""
+_FLOAT32_ROUNDING = 1e-7
+_RESET_SHARE = 0.5
+"""A counter that loses more than this share of its reading has been reset."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,11 +49,11 @@ class Kinds:
     ) -> tuple[Floats, bool, Floats | None]:
         """The values to watch, whether none is missing, and `last` for the next block.
 
-        A counter becomes its rate, and an angle is kept from wrapping. An analyser is moved along
-        with the other tags between its updates, so that only an update can change its residual.
+        A counter becomes its rise in each period, and an angle is kept from wrapping. Between its
+        updates an analyser moves with the other tags, so that only an update changes its residual.
         """
-        if whole := bool(((values >= self.low) & (values <= self.high)).all()) and self._is_plain:
-            return values, whole, None
+        if self._is_plain and ((values >= self.low) & (values <= self.high)).all():
+            return values, True, None
         values = self.unwrapped(np.where(self.is_code(values), np.nan, values))
         if len(self._counters) or len(self._analysers):
             last = np.full((3, len(self.kinds)), np.nan) if last is None else last.copy()
@@ -60,27 +62,24 @@ class Kinds:
         return values, not np.isnan(values).any(), last
 
     def unwrapped(self, values: Floats) -> Floats:
-        """In place: each angle within half a turn of its usual direction."""
+        """Moves each angle, in place, to within half a turn of its usual direction."""
         if len(angles := self._angles):
             centre, turn = self.centre[angles], self.turn[angles]
             values[:, angles] = (values[:, angles] - centre + turn / 2) % turn + centre - turn / 2
         return values
 
     def is_code(self, values: Floats) -> Flags:
+        """Which of the values (n, tags) mean "missing"."""
         found = (values < self.low) | (values > self.high)
         if found.any():
-            # A code may have been through a 32-bit float.
             odd = values[found]
-            with np.errstate(over="ignore"):
-                found[found] = (np.abs(odd) > LARGEST_VALUE) | np.isin(
-                    odd.astype(np.float32), self._codes
-                )
+            found[found] = (np.abs(odd) > LARGEST_VALUE) | is_among(odd, self.codes)
         for code in self.own_codes.T:
-            found |= np.isclose(values, code, rtol=1e-7, atol=0)
+            found |= np.isclose(values, code, rtol=_FLOAT32_ROUNDING, atol=0)
         return found
 
     def _as_rates(self, values: Floats, slots: Ints, last: Floats) -> None:
-        """In place. Rows 0 and 1 of `last` are each counter's last reading and its slot."""
+        """Turns counters into rates, in place. `last` has each one's last reading and its slot."""
         if not len(counters := self._counters):
             return
         readings = values[:, counters]
@@ -89,13 +88,15 @@ class Kinds:
         when = held(slots[:, None] + 0.0 * readings, known, last[1, counters])
         last[0, counters], last[1, counters] = before[-1], when[-1]
         gained, periods = readings - before[:-1], slots[:, None] - when[:-1]
-        # A reset takes it most of the way back. What it counted before that is not known.
-        unknown = (gained < -0.5 * np.abs(before[:-1])) | (periods > LONG_GAP) | (periods < 0)
-        values[:, counters] = np.where(unknown, np.nan, gained / np.maximum(periods, 1))
+        # What it counted just before a reset is not known, nor when it counted across a gap.
+        reset = gained < -_RESET_SHARE * np.abs(before[:-1])
+        values[:, counters] = np.where(reset | (periods > 1) | (periods < 0), np.nan, gained)
 
     def _nowcast(self, values: Floats, last: Floats) -> None:
-        """In place. The rows of `last`: each analyser's reading, what the other tags implied when
-        it was updated, and each tag's last value.
+        """Moves the analysers with the other tags, in place.
+
+        The rows of `last` are each analyser's reading, what the other tags implied when it was
+        updated, and each tag's last value.
         """
         if not len(analysers := self._analysers):
             return
@@ -109,27 +110,22 @@ class Kinds:
         values[:, analysers] += np.nan_to_num(implied - then)
 
     def under(self, places: Ints) -> Self:
-        """Under other tags. `places` has each one's place here, or -1 if it is new."""
-        kinds = tuple(self.kinds[j] if j >= 0 else Kind.MEASUREMENT for j in places.tolist())
+        """The same for other tags. `places` has each one's place here, or -1 if it is new."""
+        old = places >= 0
         rows = [np.flatnonzero(self._analysers == j).item() for j in places if j in self._analysers]
-        centre, turn, nowcast = (
-            each[..., places] * (places >= 0)
-            for each in (self.centre, self.turn, self.nowcast[rows])
-        )
-        low, high = self.low[places], self.high[places]
         return replace(
             self,
-            kinds=kinds,
-            low=low,
-            high=high,
-            own_codes=self.own_codes[places],
-            centre=centre,
-            turn=turn,
-            nowcast=nowcast,
+            kinds=tuple(self.kinds[j] if j >= 0 else Kind.MEASUREMENT for j in places.tolist()),
+            low=np.where(old, self.low[places], -LARGEST_VALUE),
+            high=np.where(old, self.high[places], LARGEST_VALUE),
+            own_codes=np.where(old[:, None], self.own_codes[places], np.nan),
+            centre=self.centre[places] * old,
+            turn=self.turn[places] * old,
+            nowcast=self.nowcast[rows][:, places] * old,
         )
 
     def shifted(self, step: Floats) -> Self:
-        """As if the tags had always read so much higher."""
+        """The same, as if the tags had always read so much higher."""
         low, high = self.low + np.minimum(step, 0), self.high + np.maximum(step, 0)
         return replace(self, low=low, high=high, centre=self.centre + step)
 
@@ -137,10 +133,6 @@ class Kinds:
     def _is_plain(self) -> bool:
         special = len(self._counters) + len(self._angles) + len(self._analysers)
         return not special and not self.own_codes.size
-
-    @cached_property
-    def _codes(self) -> Floats:
-        return self.codes.astype(np.float32)
 
     @cached_property
     def _counters(self) -> Ints:
@@ -153,6 +145,12 @@ class Kinds:
     @cached_property
     def _analysers(self) -> Ints:
         return self.places(Kind.ANALYSER)
+
+
+def is_among(values: Floats, codes: Floats) -> Flags:
+    """Which values are one of the codes, even after a trip through a 32-bit float."""
+    with np.errstate(over="ignore"):
+        return np.isin(values.astype(np.float32), codes.astype(np.float32))
 
 
 def held(values: Floats, taken: Flags, first: Floats) -> Floats:

@@ -23,11 +23,17 @@ _SAMPLE = 4000
 _MOST_CLUSTERS = 64
 _POINTS_PER_BATCH = 20
 _LEAST_STAY = 10
-_MOST_STATES = 8
+"""The rows that a visit to a cluster lasts on average. Less is noise on a coarse tag."""
+_AXES, _AXIS_ROUNDS = 4, 8
+_MOST_STATES, _TWO_STATES = 8, 0.05
+"""Kurtosis less squared skewness is 1 for two values alone, and within this of 1 for two states."""
+_DIFFERING_SHARE, _LEAST_DIFFERING = 0.1, 2
+_WINDOWS = 100
+"""Density is measured over windows of points, at most so many side by side."""
 
 
 def median_and_spread(x: Floats) -> tuple[Floats, Floats]:
-    """Of each column, by quantiles, so that a minority of wild rows has little say."""
+    """Each column's median and standard deviation by quantiles, so wild rows have little say."""
     low, middle, high = np.quantile(x, [0.16, 0.5, 0.84], axis=0)
     return middle, (high - low) / 2
 
@@ -65,9 +71,8 @@ def clusters(x: Floats, least: int, in_time: bool) -> Ints:
     shapes = [median_and_spread(x[_sample(rows)]) for rows in found]
     needed = min(tags_to_differ((np.array(shapes)[:, 1] > 0).any(axis=0).sum()), x.shape[1])
     if in_time and len(found) > 1:
-        # A tag that wanders within a cluster may as well have wandered on to the next.
         shapes = [
-            (centre, spread * np.hypot(1, drift_multiple(effective_sample_size(x[_sample(rows)]))))
+            (centre, spread * np.hypot(1, _drift(x[_sample(rows)])))
             for (centre, spread), rows in zip(shapes, found, strict=True)
         ]
     number = np.arange(len(found))
@@ -81,9 +86,18 @@ def clusters(x: Floats, least: int, in_time: bool) -> Ints:
     return out
 
 
+def _drift(x: Floats) -> Floats:
+    """How far each tag of a cluster may have wandered on to the next, in standard deviations.
+
+    One that is steady through half of the cluster does not wander: it has a ramp at one end.
+    """
+    whole, *halves = (drift_multiple(effective_sample_size(y)) for y in (x, *np.array_split(x, 2)))
+    return np.asarray(whole * (np.min(halves, axis=0) > 0))
+
+
 def tags_to_differ(tags: int) -> float:
-    """Fewer may be no more than one moved set point."""
-    return max(0.1 * tags, 2)
+    """How many tags must tell two modes apart. Fewer may be no more than one moved set point."""
+    return max(_DIFFERING_SHARE * tags, _LEAST_DIFFERING)
 
 
 def apart(a: tuple[Floats, Floats], b: tuple[Floats, Floats]) -> Floats:
@@ -97,21 +111,27 @@ def _sample(rows: Ints) -> Ints:
     return np.sort(np.random.default_rng(0).choice(rows, _SAMPLE, replace=False))
 
 
+def _axes(z: Floats) -> Floats:
+    """The directions to look along: the leading principal axes, by subspace iteration.
+
+    Tags with two states are added, since those axes may have mixed them with all else that moves.
+    """
+    axes = np.random.default_rng(0).standard_normal((z.shape[1], min(_AXES, *z.shape)))
+    for _ in range(_AXIS_ROUNDS):
+        axes = np.linalg.qr(z.T @ (z @ axes))[0]
+    excess = np.mean(z**4, axis=0) - np.mean(z**3, axis=0) ** 2 - 1
+    two_states = np.flatnonzero(np.abs(excess) < _TWO_STATES)[:_MOST_STATES]
+    return np.hstack([axes, 1.0 * (np.arange(z.shape[1])[:, None] == two_states)])
+
+
 def _split(x: Floats, rows: Ints, least: int, in_time: bool) -> Flags | None:
+    """The rows on one side of the deepest valley, if there is one."""
     sample = x[_sample(rows)]
     mean, spread = moments(sample)
     spread[spread <= 1e-12 * np.abs(mean)] = np.inf
     z = (sample - mean) / spread
-    # The leading principal axes, by a few rounds of subspace iteration.
-    axes = np.random.default_rng(0).standard_normal((z.shape[1], min(4, *z.shape)))
-    for _ in range(8):
-        axes = np.linalg.qr(z.T @ (z @ axes))[0]
-    # And the tags that have two states, which the axes may have mixed with all else that moves.
-    two_states = np.flatnonzero(
-        np.abs(np.mean(z**4, axis=0) - np.mean(z**3, axis=0) ** 2 - 1) < 0.05
-    )
-    axes = np.hstack([axes, 1.0 * (np.arange(z.shape[1])[:, None] == two_states[:_MOST_STATES])])
-    k = max(least * len(z) // len(rows) // 2, len(z) // 100, 3)
+    axes = _axes(z)
+    k = max(least * len(z) // len(rows) // 2, len(z) // _WINDOWS, 3)
     ordered = np.sort(z @ axes, axis=0)
     widths = ordered[k:] - ordered[:-k] + 1e-9
     if len(widths) <= 2 * k:

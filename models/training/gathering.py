@@ -7,17 +7,17 @@ from typing import NamedTuple
 import numpy as np
 
 from offnorm.models.errors import ModelError
-from offnorm.models.examples import NO_TIME, Aside, Examples
+from offnorm.models.examples import NO_TIME, Aside, Examples, origins
 from offnorm.models.mode import Mode
 from offnorm.models.needs import MAX_MODES
-from offnorm.models.rows import Labels
+from offnorm.models.rows import Flags, Labels
 from offnorm.models.scoring.tracking import LONG_GAP
 from offnorm.models.summary import Recurrence, Why
 from offnorm.models.training import passages
 from offnorm.models.training.groups import Group, Plan, enough
 from offnorm.models.training.mode_matching import accept, borrowing_no_more, inherit
 from offnorm.models.training.passages import NOWHERE, STOPPED, Passage
-from offnorm.models.training.report import recurrence
+from offnorm.models.training.report import named, recurrence
 from offnorm.models.training.sorting import Sorted, own_moves, sort
 from offnorm.models.training.upsets import abnormal_batches, episodes
 from offnorm.models.transitions import Transitions
@@ -27,7 +27,7 @@ _NEW_TAG_SHARE = 0.25
 
 
 class Gathered(NamedTuple):
-    """The groups have their own exits; `transitions` has all else."""
+    """The modes to fit, and what lies between them. Each group holds its own exits."""
 
     groups: list[Group]
     transitions: Transitions
@@ -43,13 +43,19 @@ def gather_modes(
     transitions: Transitions,
     aside: Aside,
 ) -> Gathered:
-    """`known` are the `earlier` modes, if they can score these rows. Any that did not run stay."""
+    """Sorts the rows into groups, one for each mode. An `earlier` mode that did not run stays.
+
+    `known` are those earlier modes, if they can score these rows.
+    """
     found = sort(examples, labels, plan, known, list(transitions.stops), aside)
     recurring = [recurrence(f"State {k}", examples, rows) for k, rows in enumerate(found.states, 1)]
     if not examples.is_batch and len(examples):
         transitions = _between(examples, labels, plan, found, transitions, aside)
         if (stopped := found.group == STOPPED).any():
             recurring.append(recurrence("A stop, which is idle", examples, stopped))
+        for number, group in enumerate(found.groups if len(found.groups) > 1 else ()):
+            stays = recurrence("A mode", examples, found.group == number)
+            group.stays = stays if stays.count > 1 else None
     groups = [
         group
         for group in found.groups
@@ -81,24 +87,16 @@ def _between(
     examples: Examples, labels: Labels, plan: Plan, found: Sorted, before: Transitions, aside: Aside
 ) -> Transitions:
     """Sets the stops and the passages aside, and gives each group its ways out."""
-    group, time = found.group, examples.time
-    adjoins = np.diff(examples.origin, prepend=-9) == 1
-    if plan.period:
-        adjoins &= (np.abs(np.diff(time, prepend=time[0])) <= LONG_GAP * plan.period) | (
-            time == NO_TIME
-        )
-    adjoins &= ~examples.fresh | np.append(False, labels[1:] != labels[:-1])
-    halted = np.concatenate(
-        [np.zeros(0, np.int64), *(rows for why, rows in aside if why is Why.NOT_RUNNING)]
-    )
-    x = np.zeros((len(examples), len(plan.watched)))
-    after_stop = np.isin(examples.origin - 1, halted)
-    if after_stop.any() or len(np.unique(group)) > 1:
+    group = found.group
+    adjoins = _adjoining(examples, labels, plan.period)
+    after_stop = np.isin(examples.origin - 1, origins(aside, Why.NOT_RUNNING))
+    settled = group != NOWHERE
+    if after_stop.any() or (np.diff(group) != 0)[adjoins[1:]].any():
         for number, each in enumerate(found.groups):
-            x[group == number] = own_moves(each.examples, plan)
+            settled[group == number] = _settled(each.examples, plan)
     routes: dict[tuple[int, int], list[Passage]] = defaultdict(list)
     passing = np.zeros(len(examples), np.bool_)
-    for passage in passages.find_passages(x, group, adjoins, after_stop):
+    for passage in passages.find_passages(group, settled, adjoins, after_stop):
         routes[passage.before, passage.after].append(passage)
         passing[passage.start : passage.stop] = True
     start_up, change = before.start_up, before.change
@@ -111,13 +109,10 @@ def _between(
             change = max(change or 0, rows)
         # One change of mode that no tag signalled may have been anything. A stop is a stop.
         expected = target == STOPPED or (len(taken) > 1 and found.groups[source].label is None)
-        leaving, arriving = (group == source) & ~passing, (group == target) & ~passing
-        if (
-            expected
-            and rows
-            and (begins := passages.way_out(examples, leaving, arriving, plan.watched))
-        ):
-            found.groups[source].exits.append((begins, rows))
+        if expected and rows:
+            leaving, arriving = (group == source) & ~passing, (group == target) & ~passing
+            if begins := passages.way_out(examples, leaving, arriving, plan.watched):
+                found.groups[source].exits.append((begins, rows))
     aside.append((Why.STOP, examples.origin[group == STOPPED]))
     aside.append((Why.TRANSITION, examples.origin[passing & (group != STOPPED)]))
     group[passing] = NOWHERE
@@ -126,40 +121,50 @@ def _between(
     return replace(before, stops=tuple(found.stops), start_up=start_up, change=change)
 
 
+def _settled(examples: Examples, plan: Plan) -> Flags:
+    x, upset = own_moves(examples, plan), np.zeros(len(examples), np.bool_)
+    if enough(examples):
+        for each in episodes(x, np.isnan(examples.values[:, plan.watched]), examples.fresh):
+            upset[each.middle] = not each.recurs
+    return passages.settled_rows(x, upset)
+
+
+def _adjoining(examples: Examples, labels: Labels, period: int | None) -> Flags:
+    """The rows that follow on from the one before in time, even if their label is another."""
+    time, adjoins = examples.time, np.append(False, np.diff(examples.origin) == 1)
+    if period:
+        adjoins &= (np.abs(np.diff(time, prepend=time[0])) <= LONG_GAP * period) | (time == NO_TIME)
+    adjoins &= ~examples.fresh | np.append(False, labels[1:] != labels[:-1])
+    return adjoins
+
+
 def _add_earlier_rows(group: Group) -> None:
-    """A mode forgets nothing that it knew, but for what a new tag needs to be learned at all."""
+    """Adds the rows that its mode knew, thinned only if a new tag would be too rare to learn."""
     if group.earlier is None:
         return
     old, new = group.earlier.reference, group.examples
     old = old.take(~(np.isin(old.time, new.time) & (old.time != NO_TIME)))
     had, has = ((~np.isnan(each.values)).sum(axis=0) for each in (old, new))
-    if len(
-        added := np.flatnonzero((had < _NEW_TAG_SHARE * len(old)) & (has > len(new) / 2))
-    ) and enough(new):
+    added = (had < _NEW_TAG_SHARE * len(old)) & (has > len(new) / 2)
+    if added.any() and enough(new):
         old = old.thinned(int((had + has)[added].min() / _NEW_TAG_SHARE) - len(new), 1)
     group.examples = borrowing_no_more(old.then(new))
 
 
 def _set_upsets_aside(group: Group, plan: Plan, aside: Aside) -> list[Recurrence]:
-    """They stay among the rows, so that one which goes on to recur can be learned then."""
+    """Marks the upsets, and gives those that recur. They are kept, in case they recur later."""
     examples, recurring = group.examples, []
     if examples.is_batch:
         why, bad = Why.ABNORMAL_BATCH, abnormal_batches(examples, plan.least_spread(examples))
     else:
         why, (bad, again) = Why.UPSET, np.zeros((2, len(examples)), np.bool_)
-        found = episodes(
-            own_moves(examples, plan),
-            np.asarray(np.isnan(examples.values[:, plan.watched]).any(axis=1)),
-        )
+        missing = np.isnan(examples.values[:, plan.watched])
+        found = episodes(own_moves(examples, plan), missing, examples.fresh)
         for each in found:
-            bad[each.start : each.stop] = not each.recurs
-        for tag in sorted({each.tag for each in found if each.recurs}):
-            again[:] = False
-            for each in found:
-                again[each.start : each.stop] = each.recurs and each.tag == tag
-            recurring.append(
-                recurrence(f"Bursts of {plan.tags[plan.watched[tag]]}", examples, again)
-            )
+            (again if each.recurs else bad)[each.start : each.stop] = True
+        if leading := sorted({plan.watched[each.tag] for each in found if each.recurs}):
+            names = named([plan.tags[j] for j in leading])
+            recurring.append(recurrence(f"Bursts of {names}", examples, again))
     # What was learned once stays learned, and a person's word stands.
     bad &= ((examples.origin >= 0) | examples.aside) & ~examples.accepted
     aside.append((why, examples.origin[bad & (examples.origin >= 0)]))

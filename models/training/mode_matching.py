@@ -10,11 +10,18 @@ from offnorm.models.mode import Mode
 from offnorm.models.needs import ACCEPTED_ROWS_NEEDED, BATCHES_NEEDED
 from offnorm.models.rows import Floats
 from offnorm.models.scaling import fit_trajectory
-from offnorm.models.training.clusters import outlines, without_gaps
+from offnorm.models.training.clusters import outlines, tags_to_differ, without_gaps
 from offnorm.models.training.groups import Group, Plan
 
 _SAMPLE = 2000
 _TAGS_AT_ONCE = 100
+_RIDGE = 0.01
+_CHANCE = 1.5
+"""The mean square by which the median of n batches is off by chance, times n."""
+_APART = 4.0
+"""Standard deviations between two modes, in a tag that tells them apart."""
+_DRIFT_SHARE, _MOST_DRIFT_SD, _FEW_ROWS = 0.2, 3.0, 100
+"""A borrowed level may be wrong by a share of its move, and less with more rows of its own."""
 _NEW_STATE = 1.5
 """Accepted rows this many deviations from every mode, in a level or a relation, are a new one."""
 
@@ -29,13 +36,12 @@ def _offsets(examples: Examples, other: Examples, plan: Plan) -> tuple[Floats, F
     z, theirs = (without_gaps(x[:, plan.watched]) for x in (z, theirs))
     if examples.is_batch:
         points = np.median(outlines(examples, z)[0], axis=0).reshape(-1, len(plan.watched))
-        # A batch lies a deviation from the mean by chance.
-        level = np.sqrt(np.maximum((points**2).mean(axis=0) - 1.5 / examples.batches, 0))
+        level = np.sqrt(np.maximum((points**2).mean(axis=0) - _CHANCE / examples.batches, 0))
         return level, level
     level, tied = np.median(z, axis=0), []
     for part in np.array_split(np.arange(len(level)), -(-len(level) // _TAGS_AT_ONCE)):
         x = theirs[:, part]
-        precision = np.linalg.inv(x.T @ x / len(x) + 0.01 * np.eye(len(part)))
+        precision = np.linalg.inv(x.T @ x / len(x) + _RIDGE * np.eye(len(part)))
         tied.append(precision @ z[:, part].mean(axis=0) / np.sqrt(precision.diagonal()))
     return np.abs(level), np.abs(np.concatenate(tied))
 
@@ -58,7 +64,7 @@ def inherit(groups: list[Group], earlier: list[Mode], plan: Plan) -> None:
             if mode.label == group.label:
                 size = _nearest(group.examples, [mode.reference], plan)[1]
                 # Creep in a tag or two is the same mode, and is for the gate to judge.
-                if (size > 4).sum() < max(2, 0.1 * len(size)) or mode.label is not None:
+                if (size > _APART).sum() < tags_to_differ(len(size)) or mode.label is not None:
                     pairs.append((float(np.log1p(size**2).sum()), number, mode.id, mode))
     taken = set()
     for _, number, _, mode in sorted(pairs):
@@ -104,7 +110,8 @@ def _borrowing(examples: Examples, label: str | None, lender: Examples, plan: Pl
         lender = replace(lender, values=centre + z * np.maximum(mine.spread, theirs.spread))
         # The further a tag has moved, the less the lender knows of how it behaves there.
         moved = (np.abs(centre - theirs.centre) / theirs.spread)[0]
-        drift_sd = np.minimum(0.2 * moved, 3) * min(100 / len(examples), 1) ** 0.5
+        drift_sd = np.minimum(_DRIFT_SHARE * moved, _MOST_DRIFT_SD)
+        drift_sd *= min(_FEW_ROWS / len(examples), 1) ** 0.5
     lender = replace(
         lender,
         time=np.full(len(lender), NO_TIME),
@@ -120,6 +127,6 @@ def _stands_alone(examples: Examples) -> bool:
 
 
 def borrowing_no_more(examples: Examples) -> Examples:
-    """Without the rows of another mode, if it has enough of its own by now."""
+    """Drops the rows borrowed from another mode, if it has enough of its own by now."""
     own = examples.take(~examples.borrowed)
     return own if _stands_alone(own) else examples

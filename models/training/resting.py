@@ -7,6 +7,7 @@ from offnorm.models.rows import Floats, Ints
 from offnorm.models.scaling import Trajectory
 
 _RESTING_SHARE = 0.1
+_BELOW_ZERO = 0.05
 _EARLY_OR_LATE = 0.05
 """The share of a batch by which a tag may start or stop beyond what the history shows."""
 
@@ -25,7 +26,7 @@ def resting_noise(examples: Examples, trajectory: Trajectory, watched: Ints) -> 
         x = examples.values[:, j]
         low, high = np.fmin.reduce(x), np.fmax.reduce(x)
         # A meter that reads a little below zero when there is no flow reads as much above.
-        off = abs(low) if -low < 0.05 * high else low
+        off = abs(low) if -low < _BELOW_ZERO * high else low
         resting, on = x <= off, x > off
         if resting.mean() > _RESTING_SHARE and on.any():
             differences = x[on] - trajectory.centre[places[on], j]

@@ -1,6 +1,7 @@
 """Sorts the rows of a history into modes and stops, old and new."""
 
 from dataclasses import dataclass, field
+from itertools import compress
 
 import numpy as np
 
@@ -18,14 +19,17 @@ from offnorm.models.training.groups import Group, Plan, enough
 from offnorm.models.training.passages import NOWHERE, STOPPED, is_shutdown, learn_stop
 from offnorm.models.transitions import Stop
 
-_LEAST_SHARE = 0.1
-_ALWAYS_ENOUGH = 2000
+_LEAST_SHARE, _ALWAYS_ENOUGH, _RETURNS = 0.1, 2000, 3
+"""A cluster is a mode if it has this share of the history, or so many rows, or so many stays."""
+_SETTLED_SHARE = 0.6
+"""With less of its history in modes, a plant never settled, and its wandering is learned."""
 _CHANGE_ROWS = 20
 """How long before it is recognised a change between near modes may have come."""
 _BRIEF_STAY, _MANY_STAYS = 300, 10
 """A plant that keeps passing from state to state has one mode, with all those states in it."""
 _CAMPAIGN_BATCHES = 3
 _APART = 4.0
+"""Standard deviations between a new mode and a known one, in a tag that tells them apart."""
 
 
 @dataclass
@@ -55,7 +59,7 @@ def sort(
     stops: list[Stop],
     aside: Aside,
 ) -> Sorted:
-    """The rows that nobody vouched for. `known` are modes that can score them."""
+    """Sorts the rows that nobody vouched for. `known` are earlier modes that can score them."""
     found = Sorted(np.full(len(examples), NOWHERE), stops=list(stops))
     for stop in stops:
         found.group[stop.matches(examples.values) & ~examples.accepted] = STOPPED
@@ -77,12 +81,9 @@ def own_moves(examples: Examples, plan: Plan) -> Floats:
         return without_gaps(examples.values[:, plan.watched])
     z = fit_trajectory(examples, plan.least_spread(examples)).standardise(examples)
     first = slice(plan.most_rows)
-    context = fit_context(
-        z[first],
-        plan.drivers,
-        plan.set_points,
-        None if examples.is_batch else examples.fresh[first],
-    )
+    fresh = None if examples.is_batch else examples.fresh[first]
+    # The modes are still mixed here, and a few steps may match their turns by chance.
+    context = fit_context(z[first], plan.drivers, plan.stepwise, fresh)
     z = context.removed(z, examples.fresh)
     z[:, plan.set_points] = 0.0
     return without_gaps(z[:, plan.watched])
@@ -113,16 +114,15 @@ def _among_known(
         batch = np.unique(mine.batch, return_inverse=True)[1]
         strange[rows] = (np.bincount(batch, strange[rows]) > np.bincount(batch) / 2)[batch]
     if enough(examples.take(strange)):
-        for crowd in _modes(examples, strange, plan, found, []):
-            values = examples.values[crowd]
-            if not mine.is_batch and _is_a_stop(
-                values, [mode.sample.values for mode in known], plan, found
-            ):
-                found.group[rows & found.stops[-1].matches(examples.values)] = STOPPED
-                rows = rows & ~crowd
-            elif all(_lies_apart(examples.take(crowd), mode) for mode in known):
-                found.add(crowd, examples, label, None)
-                rows = rows & ~crowd
+        running = [mode.sample.values for mode in known]
+        for cluster in _modes(examples, strange, plan, found, []):
+            if not mine.is_batch and (stop := _stop(examples.values[cluster], running, plan)):
+                found.stops.append(stop)
+                found.group[rows & stop.matches(examples.values)] = STOPPED
+                rows = rows & ~cluster
+            elif all(_lies_apart(examples.take(cluster), mode) for mode in known):
+                found.add(cluster, examples, label, None)
+                rows = rows & ~cluster
     modes = np.array(identify(Belief(), range(len(known)), misfit)[0])
     if mine.is_batch:
         modes = modes[np.searchsorted(mine.batch, mine.batch, side="right") - 1]
@@ -137,7 +137,7 @@ def _among_known(
 
 
 def _lies_apart(examples: Examples, mode: Mode) -> bool:
-    """In enough tags to be another mode, and by more than those may have drifted."""
+    """Whether the rows differ from the mode in enough tags to be another."""
     places = mode.trajectory.places_of(examples) if examples.is_batch else None
     z = without_gaps(mode.deviations(examples.values, places, None, lagging=False)[0])
     typical = np.median(np.abs(z), axis=0) if examples.is_batch else np.abs(np.median(z, axis=0))
@@ -150,14 +150,12 @@ def _lies_apart(examples: Examples, mode: Mode) -> bool:
     )
 
 
-def _is_a_stop(values: Floats, running: list[Floats], plan: Plan, found: Sorted) -> bool:
-    """If so, it is added to those that are known."""
+def _stop(values: Floats, running: list[Floats], plan: Plan) -> Stop | None:
+    """The kind of stop that these rows are, if they are one beside any way of running."""
     x, *others = (without_gaps(each[:_ALWAYS_ENOUGH, plan.watched]) for each in (values, *running))
-    if any(is_shutdown(x, other) for other in others):
-        if stop := learn_stop(values, np.vstack(running), plan.watched):
-            found.stops.append(stop)
-        return stop is not None
-    return False
+    if not any(is_shutdown(x, other) for other in others):
+        return None
+    return learn_stop(values, np.vstack(running), plan.watched)
 
 
 def _modes(examples: Examples, rows: Flags, plan: Plan, found: Sorted, aside: Aside) -> list[Flags]:
@@ -182,27 +180,26 @@ def _modes(examples: Examples, rows: Flags, plan: Plan, found: Sorted, aside: As
         if enough(examples.take(each))
         and (
             each.sum() >= min(_LEAST_SHARE * rows.sum(), _ALWAYS_ENOUGH)
-            or sum(length >= needed // 2 for length in lengths) >= 3
+            or sum(length >= needed // 2 for length in lengths) >= _RETURNS
         )
     ]
-    if sum(each.sum() for each in modes) < 0.6 * rows.sum():
-        # The plant never settled, so its wandering is what there is to learn.
+    if sum(each.sum() for each in modes) < _SETTLED_SHARE * rows.sum():
         return [rows]
     # The rest go with the mode that they interrupted, where they are upsets unless they recur.
     number = np.select(modes, range(len(modes)), -1)
     known = np.flatnonzero(number >= 0)
-    number = number[
-        known[np.maximum(np.searchsorted(known, np.arange(len(number)), "right") - 1, 0)]
-    ]
+    latest = np.maximum(np.searchsorted(known, np.arange(len(number)), "right") - 1, 0)
+    number = number[known[latest]]
     return [rows & (number == k) for k in range(len(modes))]
 
 
 def _members(cluster: Ints) -> list[Flags]:
-    """In the order in which they first came."""
+    """The rows of each cluster, in the order in which they first came."""
     return sorted((cluster == number for number in np.unique(cluster[cluster >= 0])), key=np.argmax)
 
 
 def _without_stops(examples: Examples, rows: Flags, plan: Plan, found: Sorted) -> Flags:
+    """The rows in which the unit ran. The kinds of stop in the rest are added to `found`."""
     cluster = np.full(len(examples), -1)
     x = without_gaps(examples.values[rows][:, plan.watched])
     cluster[rows] = clusters(x, rows_needed(examples.values.shape[1]) // 2, in_time=True)
@@ -211,13 +208,9 @@ def _without_stops(examples: Examples, rows: Flags, plan: Plan, found: Sorted) -
     down = [any(is_shutdown(a, b) for b in samples if b is not a) for a in samples]
     if all(down):
         return rows
-    running = np.any(
-        [each for each, is_down in zip(members, down, strict=True) if not is_down], axis=0
-    )
-    for each, is_down in zip(members, down, strict=True):
-        if is_down and (
-            stop := learn_stop(examples.values[each], examples.values[running], plan.watched)
-        ):
+    running = np.any(list(compress(members, np.logical_not(down))), axis=0)
+    for each in compress(members, down):
+        if stop := learn_stop(examples.values[each], examples.values[running], plan.watched):
             found.stops.append(stop)
             found.group[rows & stop.matches(examples.values)] = STOPPED
             rows = rows & (found.group != STOPPED)
@@ -225,9 +218,10 @@ def _without_stops(examples: Examples, rows: Flags, plan: Plan, found: Sorted) -
 
 
 def _recipes(examples: Examples, members: list[Flags], found: Sorted, aside: Aside) -> list[Flags]:
+    """The clusters of batches that are modes. The rest are a new campaign, or are set aside."""
     everything = np.any(members, axis=0)
     modes = [each for each in members if enough(examples.take(each))]
-    if sum(each.sum() for each in modes) < 0.6 * everything.sum():
+    if sum(each.sum() for each in modes) < _SETTLED_SHARE * everything.sum():
         return [everything]
     for each in members:
         if examples.take(each).batches >= BATCHES_NEEDED:

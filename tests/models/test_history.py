@@ -9,7 +9,9 @@ from offnorm.models.errors import ModelError
 from offnorm.models.fit import fit
 from offnorm.models.needs import MAX_TAGS, rows_needed
 from offnorm.models.rows import Rows
+from offnorm.models.scores import Reason
 from offnorm.models.settings import Settings
+from offnorm.models.training.learning import learn_mode
 from tests.support.toy_plants import (
     PERIOD,
     above,
@@ -47,7 +49,9 @@ def test_a_shutdown_is_no_mode_even_if_it_is_most_of_the_history(noise):
     model = train(rows)
     assert len(model.modes) == 1
     assert aside(model)[500:2300].all()
-    assert above(model, rows[600:700]) == 1
+    scores = scored(model, rows[600:700])
+    # A feed that is frozen is no stop.
+    assert (scores.reason == Reason.NOT_RUNNING).all() if noise else (scores.index > 1).all()
 
 
 def test_stops_blind_rows_and_gaps_are_reported():
@@ -85,8 +89,9 @@ def test_odd_tags_are_pointed_out_and_do_no_harm():
     assert "never moved" in noted["constant."]
     assert "missing" in noted["empty."]
     assert "Copies" in noted["copy."]
-    assert "totalisers" in noted["total."]
-    assert "Stepwise" in noted["analyser, switch."]
+    assert "Counters" in noted["total."]
+    assert "analysers" in noted["analyser."]
+    assert "States" in noted["switch."]
     assert "Interpolated" in noted["drawn."]
     later = odd(2000, seed=2, start=5000)
     assert above(model, later) < 0.015
@@ -105,7 +110,7 @@ def test_one_wild_tag_does_not_blind_the_model(model):
 def test_a_tag_still_drifting_when_the_history_ends_gets_room_and_a_note():
     rows = added(continuous(1200, seed=1), "t0", np.linspace(0, 15, 1200))
     model = train(rows[:500])
-    assert any("wandering" in note and "t0" in note for note in model.summary.notes)
+    assert any("wander" in note and "t0" in note for note in model.summary.notes)
     assert above(model, rows[500:]) < 0.05
 
 
@@ -145,9 +150,11 @@ def test_what_cannot_be_learned_is_refused_with_the_cause(rows, settings, messag
 
 
 def test_a_model_that_would_catch_nothing_is_refused(monkeypatch):
-    monkeypatch.setattr(
-        "offnorm.models.training.learning.joint_limits", lambda s, *_: s.max(axis=0) * 1e9
-    )
+    def deaf(*arguments):
+        mode, resting = learn_mode(*arguments)
+        return replace(mode, sensitivity=1e4 * mode.sensitivity), resting
+
+    monkeypatch.setattr("offnorm.models.fit.learn_mode", deaf)
     with pytest.raises(ModelError, match="blind"):
         train(continuous(300, seed=1))
 
@@ -169,7 +176,11 @@ def dosed(count, seed):
 def test_habitual_bursts_are_learned_and_named_and_still_watched():
     model, later = train(dosed(2000, seed=1)), dosed(3000, seed=2)
     assert not model.summary.set_aside
-    assert any("bursts" in note and note.endswith("pump, flow.") for note in model.summary.notes)
+    (bursts,) = model.summary.recurring
+    assert bursts.what in ("Bursts of pump", "Bursts of flow", "Bursts of pump, flow")
+    assert bursts.count >= 10
+    history = dosed(2000, seed=1).values[:, -2]
+    assert all(history[a // PERIOD : b // PERIOD].max() > 4 for a, b in bursts.times)
     assert above(model, later) < 0.01
     assert above(model, added(later[:300], "t2", 2)) > 0.9
     assert above(model, added(later[:300], "flow", 2)) > 0.9

@@ -64,7 +64,7 @@ def test_a_tag_that_stands_still_in_one_mode_is_still_watched_there():
 @pytest.fixture(scope="module")
 def named():
     first, second = (labelled(continuous(800, k, k), mode="AB"[k]) for k in (0, 1))
-    return train(in_turn(first, second), mode_change_samples=200)
+    return train(in_turn(first, second), mode_change_samples=250)
 
 
 def test_a_label_says_which_mode_the_plant_should_be_in(named):
@@ -81,21 +81,27 @@ def test_a_new_label_is_learning_and_no_fault(named):
     assert not scores.alarm.any()
 
 
-@pytest.mark.parametrize("which", ["named", "two_modes"])
+@pytest.fixture(scope="module")
+def ramped():
+    """Its history has one change of mode, of 100 rows, and no labels."""
+    return train(in_turn(continuous(1200, 1), ramp(100, 9), continuous(1200, 2, mode=1)))
+
+
+@pytest.mark.parametrize("which", ["named", "ramped"])
 def test_a_planned_change_does_not_alarm_and_ends_once_the_plant_has_settled(which, request):
     model = request.getfixturevalue(which)
-    rows = in_turn(continuous(110, 5), ramp(50, 6), continuous(300, 7, mode=1))
+    rows = in_turn(continuous(70, 5), ramp(50, 6), continuous(300, 7, mode=1))
     assert scored(model, rows).alarm.any()
-    scores = scored(model, labelled(rows, mode=["A"] * 50 + ["B"] * 410))
+    scores = scored(model, labelled(rows, mode=["A"] * 50 + ["B"] * 370))
     assert not scores.alarm.any()
-    assert (scores.reason[50:160] == Reason.CHANGING_MODE).all()
+    assert (scores.reason[50:120] == Reason.CHANGING_MODE).all()
     assert (scores.reason[260:] == Reason.SCORED).all()
 
 
 def test_a_planned_change_that_never_arrives_alarms_when_its_time_is_up(named):
     rows = in_turn(continuous(50, 5), continuous(300, 6, mode=0.5))
     rows = labelled(rows, mode=["A"] * 50 + ["B"] * 300)
-    assert scored(named, rows).alarm.argmax() == 50 + 200 + named.settings.on_delay - 1
+    assert scored(named, rows).alarm.argmax() == 50 + 250 + named.settings.on_delay - 1
 
 
 def test_recipes_are_found_among_batches_and_told_apart_online():

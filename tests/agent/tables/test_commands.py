@@ -142,7 +142,8 @@ def test_an_exported_batch_unit_trains_and_scores_to_the_same_index(tmp_path):
     path, none, blank = tmp_path / "export.csv", np.full(count, -1), np.ones((count, 1))
     with path.open("wb") as out:
         writer = ScoreWriter(out, ["pca.t2"], tags=TAGS, controls=controls)
-        writer.write(rows, Scored(none, blank[:, 0], none > 0, none, TAGS, blank, blank, none > 0))
+        never = none > 0
+        writer.write(rows, Scored(none, blank[:, 0], never, none, TAGS, blank, blank, never, never))
     offnorm("train", path, "--out", tmp_path / "m")
     trained = read_model(tmp_path / "m")
     assert (trained.batch, trained.tags) == (True, tuple(TAGS))

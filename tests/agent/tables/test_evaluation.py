@@ -22,6 +22,7 @@ class Echo:
 
     tags, period = ("x",), HOUR
     profile = SimpleNamespace(moved=np.array([True]), value=np.array([np.nan]))
+    kinds = SimpleNamespace(is_code=np.isinf)
 
     def __init__(self, batch=False):
         self.batch, self.columns = batch, {"batch": "lot"} if batch else {}

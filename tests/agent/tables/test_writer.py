@@ -21,9 +21,8 @@ def written(rows):
     count, out = len(rows), io.BytesIO()
     index = np.where(np.arange(count) % 2, np.nan, 0.5)
     mode, top = np.where(np.isnan(index), -1, 1), np.where(np.isnan(index), -1, 0)
-    scored = Scored(
-        mode, index, index > 0, top, rows.tags, index[:, None], 2 * index[:, None], index > 0
-    )
+    statistic, odd = index[:, None], np.isnan(index)
+    scored = Scored(mode, index, ~odd, top, rows.tags, statistic, 2 * statistic, ~odd, odd)
     ScoreWriter(out, ["pca.t2"], tags=rows.tags, controls=rows.controls).write(rows, scored)
     return out.getvalue()
 
@@ -41,9 +40,10 @@ def test_the_columns_and_their_cells():
     controls = {"mode": np.array(["A", "?"], object), "running": np.array(["1", "0"], object)}
     rows = Rows(("x",), np.array([[0.1], [np.nan]]), seconds(2) + np.array([0, 250_000]), controls)
     assert written(rows).decode().splitlines() == [
-        "time,x,batch,running,mode_tag,mode,index,alarm,top_tag,pca.t2,pca.t2_limit,announced",
-        "2026-01-01T00:00:00Z,0.1,,1,A,1,0.5,1,x,0.5,1,1",
-        "2026-01-01T00:00:01.250000Z,,,0,?,,,0,,,,0",
+        "time,x,batch,running,mode_tag,mode,index,alarm,top_tag,pca.t2,pca.t2_limit,"
+        "announced,changed",
+        "2026-01-01T00:00:00Z,0.1,,1,A,1,0.5,1,x,0.5,1,1,0",
+        "2026-01-01T00:00:01.250000Z,,,0,?,,,0,,,,0,1",
     ]
 
 
