@@ -27,7 +27,8 @@ class TagConfig(Table):
     range: tuple[float, float] | None = None
     """`[low, high]`. A value outside it counts as missing."""
     kind: Kind | None = None
-    """What the tag is. Default: as training recognises it from the data."""
+    """`"measurement"`, `"counter"`, `"angle"`, `"state"`, `"analyser"` or `"set point"`, in models
+    that the agent trains. Default: recognised from the data."""
     missing: tuple[float, ...] | None = None
     """The values that mean "no value", such as `[-9999]`, or `[]` for none. Default: recognised."""
     column: str | None = None
@@ -66,9 +67,11 @@ class UnitConfig(Table):
     mode_tag: NodeId | None = None
     """The mode, grade or recipe. A change that it signals is planned, and does not alarm."""
     mode_change_time: Duration | None = None
-    """The longest that a planned change of mode may go unscored. Default: as the model says."""
+    """The longest that a planned change of mode may go unscored. Default: half as long again as
+    such changes took in the history, or 1,500 samples if it had none."""
     running_tag: NodeId | None = None
-    """True, or not zero, while the unit runs. A stopped unit neither alarms nor learns."""
+    """True, or not zero, while the unit runs. A stopped unit neither alarms nor learns. Without it,
+    only stops of a kind that the model has learned are known."""
     monitors: tuple[str, ...] = ()
     """The monitors of models that the agent trains. Default: those of the model in force."""
     false_rate: float | None = None

@@ -7,7 +7,8 @@ from sqlalchemy import Connection
 from offnorm.agent.config.unit import UnitConfig
 from offnorm.agent.pipeline import checkpoint, feed_check
 from offnorm.agent.pipeline.annunciator import Annunciator, memo_key
-from offnorm.agent.pipeline.records import Alarm, Block, Layout, Memo
+from offnorm.agent.pipeline.changes import ENDED
+from offnorm.agent.pipeline.records import Alarm, Block, Event, Layout, Memo
 from offnorm.agent.pipeline.unit import Unit, tags_memo_key, unwatched_memo_key
 from offnorm.agent.store import queries
 from offnorm.agent.store.blocks import last_segment, read_warm_up
@@ -64,5 +65,10 @@ async def find_orphans(names: set[str], store: Store) -> list[Annunciator]:
 def close_orphan(annunciator: Annunciator, store: Store) -> None:
     """It must not stay in alarm for ever."""
     annunciator.give_up("the unit is no longer configured")
+    saved = store.memos.get(checkpoint.memo_key(annunciator.unit))
+    if saved and (kept := checkpoint.Checkpoint.of(saved)).following.changes.items:
+        time = annunciator.time or kept.following.slot * kept.period
+        message, data = "no longer changed: the unit is no longer configured", {"changes": ()}
+        store.put(Event(ENDED, message, annunciator.unit, time, None, data))
     for key in (memo_key, checkpoint.memo_key):
         store.put(Memo(key(annunciator.unit), None))

@@ -24,8 +24,11 @@ def running(tmp_path_factory):
     (folder / "reactor.model").write_bytes(dumps(mixer_model()))
     file = write_csv(folder / "plant.csv", mixer_rows(6000, level=(20, 6000, 10)))
     with simulator(file, speed=600) as server:
-        table = unit_table("reactor", TAGS, "1m", model="reactor.model")
-        config = write_config(folder, server.url, table)
+        tables = [
+            unit_table(name, TAGS, "1m", model="reactor.model", settle_after=after)
+            for name, after in (("reactor", "never"), ("boiler", "20m"), ("dryer", "20m"))
+        ]
+        config = write_config(folder, server.url, *tables)
         with running_agent(config, {"CREDENTIALS_DIRECTORY": str(folder)}) as agent:
             # By then the index has levelled off, so the alarm does not worsen under a test.
             agent.until(lambda: (agent.unit("reactor")["time"] or "") > "2026-01-01T01:00")
@@ -49,7 +52,7 @@ def assert_part_of(shown, real):
 
 
 def test_alarms(agent):
-    with follow("alarms.md") as page:
+    with follow("alarms.md", {"--tag pressure": "--tag level"}) as page:
         assert "level" in page.run("offnorm status")
         page.run("offnorm ack")
         assert agent.unit("reactor")["alarm_state"] == "acknowledged"
@@ -58,7 +61,11 @@ def test_alarms(agent):
         assert "level" in page.run("offnorm alarms")
         journal = page.run("offnorm journal")
         assert "shift B" in journal and "coolant valve sticks" in journal
-    assert agent.alarms()[0].fault == "coolant valve"
+        agent.until(lambda: all(agent.unit(name)["changes"] for name in ("boiler", "dryer")))
+        assert "higher than the other tags imply" in page.run("offnorm changes")
+    assert agent.alarms("reactor")[0].fault == "coolant valve"
+    assert agent.unit("dryer")["alarm"]["fault"] == "blocked filter"
+    agent.until(lambda: not agent.unit("boiler")["changes"])
 
 
 def test_storage(agent):
@@ -134,7 +141,7 @@ def test_integration(agent):
         assert "reactor" in page.run("offnorm status")
 
         agent.act("out-of-service", unit="reactor", tag="level", duration="1h")
-        agent.until(lambda: agent.alarms()[-1].cleared)
+        agent.until(lambda: agent.alarms("reactor")[-1].cleared)
         agent.act("in-service", unit="reactor", tag="level")
         raised = agent.until(lambda: [x for x in heard.on("events") if x["kind"] == "alarm.raised"])
         assert_part_of(json.loads(page.take('"alarm.raised"')), raised[0])

@@ -83,6 +83,7 @@ def _gather(database: Database, rewired: Rewired, player: Player, period: int) -
     with database.read() as connection:
         alarms = sorted(list_alarms(connection), key=lambda alarm: alarm.raised)
         health = list_events(connection, kind="health.raised")
+        worsened = list_events(connection, kind="alarm.worsened")
         segments = {unit: list_segments(connection, unit) for unit in rewired.units}
     scored = {
         unit: [
@@ -96,4 +97,4 @@ def _gather(database: Database, rewired: Rewired, player: Player, period: int) -
     }
     end = int(player.end)
     alarms = [alarm for alarm in alarms if alarm.raised < end]
-    return Evidence(player.start, end, period, alarms, health, scored, rewired.columns)
+    return Evidence(player.start, end, period, alarms, health, scored, rewired.columns, worsened)

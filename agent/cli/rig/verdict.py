@@ -24,6 +24,7 @@ class Evidence:
     health: Sequence[records.Event]
     scored: Mapping[str, Sequence[int]]  # for each unit, the times of the samples with an index
     columns: Mapping[str, str]  # the feed's name for each tag
+    worsened: Sequence[records.Event] = ()  # a standing alarm was announced again
 
 
 @dataclass(frozen=True)
@@ -118,8 +119,10 @@ def _quiet(
 
 
 def _alarm(found: Finding, window: range, seen: Evidence) -> Finding:
-    if alarm := next((alarm for alarm in seen.alarms if alarm.raised in window), None):
-        delay, tags = alarm.raised - window.start, tuple(alarm.top_tags)
+    told = [(alarm.raised, alarm.top_tags) for alarm in seen.alarms]
+    told += [(each.time or 0, each.data["alarm"]["top_tags"]) for each in seen.worsened]
+    if first := min((each for each in told if each[0] in window), default=None):
+        delay, tags = first[0] - window.start, tuple(first[1])
         return replace(found, outcome="caught", held=True, delay=delay, tags=tags)
     if any(a.raised < window.start < (a.cleared or seen.end) for a in seen.alarms):
         return replace(found, outcome="masked", detail="an earlier alarm was still standing")

@@ -51,7 +51,7 @@ def wandering(count, seed, first=0, **shifts):
 
 @cache
 def wandering_model():
-    return fit([wandering(12_000, 7, first=-12_000)], Settings(), period=PERIOD)
+    return fit([wandering(12_000, 7, first=-12_000)], Settings(false_rate=1e-4), period=PERIOD)
 
 
 async def test_restarts_change_nothing_of_an_alarm_that_settles_and_ends(tmp_path):
@@ -77,6 +77,23 @@ async def test_a_held_alarm_outlives_a_restart_and_a_swap_long_after_its_move(tm
         held = found.statistics["contrasts.held"]
         assert (found.state, found.top_tags[0], held.value > 1) == ("alarm", "level", True)
         assert [kind for kind, _ in await story(bench)] == ["alarm.raised"]
+
+
+async def test_a_gradual_change_needs_no_alarm_and_outlives_a_restart_until_accepted(tmp_path):
+    rows = wandering(5500, 1)
+    rows.values[:, 1] += np.minimum(0.02 * np.arange(len(rows)), 80)
+    config = settling(tmp_path, model=wandering_model())
+    async with training_bench(config) as bench:
+        await bench.feed(rows[:2000])
+    async with training_bench(config) as bench:
+        await bench.feed(rows[2000:5000])
+        found = status(bench)
+        assert [(each.tag, each.was_an_alarm) for each in found.changes] == [("level", False)]
+        assert (found.state, await bench.alarms()) == ("changed", [])
+        await bench.act("accept")
+        await bench.feed(rows[5000:])
+        assert status(bench).state == "normal"
+        assert [kind for kind, _ in await story(bench)] == ["change.began", "change.ended"]
 
 
 async def test_a_change_outlives_a_reload_that_leaves_no_samples_to_warm_the_model(tmp_path):
@@ -169,3 +186,6 @@ def test_the_agent_starts_with_a_change_and_lists_it_while_stopped_or_without_a_
             [stopped],
         )
         assert len(second.get("units/mixer/changed")["changed"]) == 1
+    with site(tmp_path, mixer_table(tmp_path, "other")):
+        pass
+    assert "no longer configured" in offnorm("journal", tmp_path / "plant.toml", "--kind", "change")

@@ -22,10 +22,10 @@ def health(hour, tags=(), problem="tags_bad"):
     return Event("health.raised", "trouble", time=int(hour * HOUR), data=data)
 
 
-def verdict(events, alarms=(), problems=(), end=500, scored=range(500), **keys):
+def verdict(events, alarms=(), problems=(), end=500, scored=range(500), worsened=(), **keys):
     scenario = Scenario(plant="te", duration="500h", events=events, **keys)
     times = {"tank": [hour * HOUR for hour in scored]}
-    seen = Evidence(0, end * HOUR, HOUR, alarms, problems, times, {"pressure": "PT101"})
+    seen = Evidence(0, end * HOUR, HOUR, alarms, problems, times, {"pressure": "PT101"}, worsened)
     return judge(scenario, [each.event(0, {}) for each in scenario.events], seen)
 
 
@@ -75,6 +75,13 @@ def test_what_passes(event, evidence):
 def test_an_alarm_after_the_next_event_began_does_not_catch_the_one_before():
     result = verdict([FAULT, FAULT | {"at": "122h", "number": 2}], [alarm(125)])
     assert [found.outcome for found in result.findings] == ["missed", "caught"]
+
+
+def test_a_standing_alarm_that_is_announced_again_catches_a_second_fault():
+    again = Event("alarm.worsened", "", time=112 * HOUR, data={"alarm": {"top_tags": ["flow"]}})
+    second = FAULT | {"at": "110h", "number": 2, "blame": ["flow"]}
+    result = verdict([FAULT, second], [alarm(101)], worsened=[again])
+    assert ([found.delay for found in result.findings], result.failures) == ([HOUR, 2 * HOUR], [])
 
 
 def test_each_outage_needs_a_health_event_of_its_own():
