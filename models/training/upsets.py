@@ -81,7 +81,7 @@ def episodes(x: Floats, missing: Flags, fresh: Flags) -> list[Episode]:
     lively, unrest = (np.diff(x, axis=0) != 0).mean(axis=0) > 0.5, np.zeros(x.shape)
     for part in np.array_split(np.arange(x.shape[1]), -(-x.shape[1] // _TAGS_AT_ONCE)):
         if len(tags := part[lively[part]]):
-            unrest[:, tags] = _unrest(filled(np.where(missing[:, tags], np.nan, x[:, tags])))
+            unrest[:, tags] = _unrest(filled(np.where(missing[:, tags], np.nan, x[:, tags]), fresh))
     size = unrest.max(axis=1)
     stretches = [(a, b) for a, b in spans(size > _STIRRED) if size[a:b].max() > _UPSET]
     peaks = np.reshape([unrest[a:b].max(axis=0) for a, b in stretches], (-1, x.shape[1]))
