@@ -79,6 +79,21 @@ async def test_a_held_alarm_outlives_a_restart_and_a_swap_long_after_its_move(tm
         assert [kind for kind, _ in await story(bench)] == ["alarm.raised"]
 
 
+async def test_a_confirmed_fault_alarms_again_after_a_stop_with_a_restart_in_it(tmp_path):
+    rows = wandering(1200, 1, level=(200, 1200, 15))
+    running = np.array(["1"] * 400 + ["0"] * 20 + ["1"] * 780, object)
+    rows = Rows(TAGS, rows.values, rows.times, {"running": running})
+    config = settling(tmp_path, model=wandering_model(), running_tag="ns=2;s=running")
+    async with training_bench(config) as bench:
+        await bench.feed(rows[:260])
+        await bench.act("verdict", verdict="fault", fault="leak")
+        await bench.feed(rows[260:410])
+        assert status(bench).state == "idle"
+    async with training_bench(config) as bench:
+        await bench.feed(rows[410:])
+        assert (status(bench).state, status(bench).top_tags[:1]) == ("alarm", ["level"])
+
+
 async def test_a_gradual_change_needs_no_alarm_and_outlives_a_restart_until_accepted(tmp_path):
     rows = wandering(5500, 1)
     rows.values[:, 1] += np.minimum(0.02 * np.arange(len(rows)), 80)
