@@ -8,8 +8,9 @@ from itertools import combinations
 
 import numpy as np
 
+from offnorm.models.drift import drift_multiple
 from offnorm.models.examples import Examples
-from offnorm.models.limits import drift_multiple, effective_sample_size
+from offnorm.models.limits import effective_sample_size
 from offnorm.models.rows import Flags, Floats, Ints
 from offnorm.models.scaling import moments
 

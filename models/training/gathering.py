@@ -125,7 +125,7 @@ def _settled(examples: Examples, plan: Plan) -> Flags:
     x, upset = own_moves(examples, plan), np.zeros(len(examples), np.bool_)
     if enough(examples):
         for each in episodes(x, np.isnan(examples.values[:, plan.watched]), examples.fresh):
-            upset[each.middle] = not each.recurs
+            upset[each.middle(examples.fresh)] = not each.recurs
     return passages.settled_rows(x, upset)
 
 

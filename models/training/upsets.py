@@ -65,10 +65,11 @@ class Episode(NamedTuple):
     def rows(self) -> int:
         return self.stop - self.start
 
-    @property
-    def middle(self) -> slice:
-        """Its rows, less those that the averaging may have added at either end."""
-        return slice(self.start + _REACH, max(self.stop - _REACH, 0))
+    def middle(self, fresh: Flags) -> slice:
+        """Its rows, less those that the averaging may have added at an end that is no break."""
+        start = self.start if not self.start or fresh[self.start] else self.start + _REACH
+        stop = self.stop if self.stop == len(fresh) or fresh[self.stop] else self.stop - _REACH
+        return slice(start, max(start, stop))
 
 
 def episodes(x: Floats, missing: Flags, fresh: Flags) -> list[Episode]:
@@ -91,6 +92,9 @@ def episodes(x: Floats, missing: Flags, fresh: Flags) -> list[Episode]:
         alike = places[peaks[:, tag] * _ALIKE >= peak[tag]]
         recurs = len(alike) >= tuning.RECURRENCES and _widespread(alike)
         found.append(Episode(*_unbroken(start, stop, fresh), tag, recurs))
+    # An upset or two may seem to recur because those of other tags spill over into their residual.
+    if sum(each.recurs for each in found) < tuning.RECURRENCES:
+        found = [each._replace(recurs=False) for each in found]
     return _unless_restless(found, len(x))
 
 

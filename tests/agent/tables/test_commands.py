@@ -190,6 +190,76 @@ def test_a_found_mode_is_shown_with_the_span_that_leaves_it_out(tmp_path):
     assert "Check" not in offnorm(*words, "--exclude", span)
 
 
+def odd_history(count, seed):
+    """With a totaliser, a pump's status in words, and a code in every 50th row."""
+    head, *body = history(count, seed)
+    total = np.cumsum([float(row[1]) for row in body]).round(3)
+    for at, row in enumerate(body):
+        row += [total[at], ("Running", "Stopped", "ON", "off")[at // 7 % 4]]
+        row[2] = row[2] if at % 50 else -9999
+    return [[*head, "FQ 1", "pump"], *body]
+
+
+def test_the_summary_names_kinds_and_codes_and_what_to_expect(tmp_path):
+    path, out = save(tmp_path, odd_history(1000, 0)), tmp_path / "m"
+    summary = offnorm("train", path, "--out", out)
+    assert "Counters, watched as rates: FQ 1." in summary
+    assert "States, with two values: pump." in summary
+    assert "Codes that count as missing (-9999), in 20 cells: level." in summary
+    # The last 400 rows take 20 hours, so that one alarm in them would be 8.4 a week.
+    assert "under 8.40 false alarms a week, and 0.0% of the time in alarm" in summary
+    told = CliRunner().invoke(app, ["score", str(out), str(path)]).stderr
+    assert "count as missing: 20 (in 'level')" in told
+
+
+def test_options_correct_a_kind_and_name_codes(tmp_path):
+    words = ("train", save(tmp_path, odd_history(600, 0)), "--out", out := tmp_path / "m")
+    offnorm(*words, "--kind", "fq_1=Set-point", "--missing", "Level=-9999,0", "--missing", "flow=")
+    model = read_model(out)
+    assert model.kinds.kinds[4] == "set point"
+    assert model.settings.codes == (("level", (-9999, 0)), ("flow", ()))
+
+
+@pytest.mark.parametrize(
+    ("option", "message"),
+    [
+        ("--kind flow=tank", "no kind 'tank'; there are 'measurement'"),
+        ("--kind counter", "names no column"),
+        ("--kind flaw=counter", "--kind: no column 'flaw'; is it 'flow'"),
+        ("--missing flow=none", "'none' is no list of numbers"),
+        ("--missing flow=nan", "'nan' is no list of numbers"),
+    ],
+)
+def test_a_wrong_correction_is_refused(tmp_path, option, message):
+    with pytest.raises(InputError, match=message):
+        offnorm("train", save(tmp_path, history(300)), "--out", tmp_path / "m", *option.split())
+
+
+def test_a_unit_corrects_its_tags_in_the_configuration(tmp_path):
+    config = save(
+        tmp_path,
+        '[sources.plc]\nurl = "opc.tcp://127.0.0.1:4840"\nsecurity = "none"\n'
+        '[units.fan]\nsource = "plc"\nperiod = "3m"\n[units.fan.tags]\n'
+        'flow = {node = "i=1", kind = "angle"}\nlevel = {node = "i=2", missing = [50]}',
+        "plant.toml",
+    )
+    offnorm("train", save(tmp_path, history(600)), "--out", tmp_path / "m", "--config", config)
+    kinds = read_model(tmp_path / "m").kinds
+    assert kinds.kinds == ("angle", "measurement")
+    assert kinds.is_code(np.array([[50.0, 50.0]])).tolist() == [[False, True]]
+
+
+def test_many_stops_are_summed_up_and_hide_no_upset(tmp_path):
+    head, *body = history(3000)
+    for at, row in enumerate(body):
+        row[1:3] = [x if at % 300 < 240 else 0 for x in row[1:3]]
+        row[4] = float(row[4]) + 2000 * (1000 <= at < 1010)
+    summary = offnorm("train", save(tmp_path, [head, *body]), "--out", tmp_path / "m")
+    assert f"Normal      A stop, which is idle: 10 times, from {body[240][0]}," in summary
+    assert "Set aside   10 stretches (600 rows): a stop" in summary
+    assert "rows): an upset" in summary
+
+
 def test_score_names_a_tag_that_never_moved_in_training_and_does_now(tmp_path):
     head, *body = history(300)
     shut = save(tmp_path, [[*head, "bypass"], *([*row, 0] for row in body)])
