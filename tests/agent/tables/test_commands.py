@@ -267,3 +267,27 @@ def test_score_names_a_tag_that_never_moved_in_training_and_does_now(tmp_path):
     opened = save(tmp_path, [["bypass", *head], *([1, *row] for row in body)], "opened.csv")
     notes = [CliRunner().invoke(app, ["score", str(model), str(f)]).stderr for f in (shut, opened)]
     assert ["has moved: bypass" in text for text in notes] == [False, True]
+
+
+def test_training_follows_the_marks_in_an_export(tmp_path):
+    head, *body = history(900)
+    marks = [""] * 300 + ["fault"] * 40 + [""] * 260 + ["normal"] * 40 + [""] * 260
+    rows = [[*head, "batch", "mode", "index", "alarm", "top_tag", "marked_as"]]
+    for row, mark in zip(body, marks, strict=True):
+        rows.append([*row[:2], float(row[2]) + 30 * bool(mark), *row[3:], *[""] * 5, mark])
+    words = ("train", save(tmp_path, rows), "--out", tmp_path / "m")
+    assert "860 of 860" in offnorm(*words)
+    assert offnorm(*words, "--ignore", "marked_as").count("an upset") == 2
+
+
+def test_evaluate_lists_each_known_fault(tmp_path, model):
+    times = [row[0] for row in faulty()[1:]]
+    events = [["start", "end", "name"], [*times[10:21:10], "none"], [*times[60::59], "leak"]]
+    words = ("evaluate", model, save(tmp_path, faulty()), "--events", save(tmp_path, events, "e"))
+    missed, caught = json.loads(offnorm(*words, "--json"))["events"]
+    assert (missed["outcome"], caught["outcome"], caught["tags"][0]) == (
+        "missed",
+        "caught",
+        "level",
+    )
+    assert caught["delay_seconds"] == 3 * 180
