@@ -51,7 +51,7 @@ def filled(values: Floats, fresh: Flags) -> Floats:
 
 
 def _windows(z: Floats, rows: Ints, shifts: Ints) -> Floats:
-    return z[rows[:, None] + shifts].reshape(len(rows), len(shifts) * z.shape[1])
+    return z.take(rows[:, None] + shifts, axis=0).reshape(len(rows), len(shifts) * z.shape[1])
 
 
 def _draw(z: Floats, holes: Flags, covariance: Floats, shifts: Ints, random: Generator) -> None:
