@@ -112,6 +112,7 @@ class Details(BaseModel):
     left_out:    how many stored samples were not learned, for each reason.
     accepted:    the tags whose changes a person has made its baseline.
     widened:     the tags that it is less sensitive on than the model before, with the factor.
+    uncured:     why it could not learn from the false alarms, in the words of the gate.
     pruned:      its file has been deleted.
     """
 
@@ -134,6 +135,7 @@ class Details(BaseModel):
     creep: float | None = None
     accepted: list[str] = []
     widened: dict[str, float] = {}
+    uncured: str = ""
     pruned: bool = False
     sha256: str = ""
     course: Course = Course()
@@ -171,6 +173,11 @@ class Details(BaseModel):
     @property
     def widening_words(self) -> str:
         """The end of a sentence."""
+        if self.uncured:
+            return (
+                f". It left out the alarms that keep coming, since with them {self.uncured}."
+                " If they are normal, give that verdict"
+            )
         widest = sorted(self.widened.items(), key=lambda each: -each[1])
         named = name_some([f"{tag} ({factor:.1f} times)" for tag, factor in widest])
         return f". It learned from false alarms, and widened the limits of {named}" if named else ""

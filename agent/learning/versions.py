@@ -146,7 +146,9 @@ class Versions:
         assert version is not None
 
         def taken() -> None:
-            why = "it passed the gate" + details_of(version).widening_words
+            young = self.active is not None and details_of(self.active).course.grows_at is not None
+            why = "it has seen more of the plant" if young else "it passed the gate"
+            why += details_of(version).widening_words
             self._record_in_force(version, Move.TAKE_OVER, why, None)
 
         self._unit.offer = Offer(version, model, _handover(version), taken)

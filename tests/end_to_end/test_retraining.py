@@ -1,6 +1,7 @@
 """Retraining every second, in the real agent, fed over OPC UA."""
 
 import os
+import re
 import signal
 import sqlite3
 from contextlib import ExitStack, closing, contextmanager, suppress
@@ -12,7 +13,7 @@ from offnorm.agent.learning.state import TrainingState
 from offnorm.agent.store.queries import list_versions, model_file, read_memos
 from offnorm.agent.times import format_time
 from offnorm.models.file import dumps, loads
-from tests.support.agent import offnorm, running_agent, unit_table, write_config
+from tests.support.agent import csv_rows, offnorm, running_agent, unit_table, write_config
 from tests.support.mixer import TAGS, mixer_model, mixer_rows, write_csv
 from tests.support.simulator import simulator
 from tests.support.training import short_model
@@ -96,6 +97,35 @@ def test_a_short_history_improves_and_a_drifting_sensor_is_never_learned(tmp_pat
     assert active.origin == "retrained"
     before = short_model().summary.sensitivity
     assert all(bias < before[tag] for tag, bias in active.details["sensitivity"].items())
+
+
+def test_a_back_test_agrees_with_a_live_replay(tmp_path):
+    """The live schedule runs on the wall clock, so the plant waits while it is switched on."""
+    rows = mixer_rows(1200, level=(200, 230, 8.0), speed=(1000, 1100, 8.0))
+    plant = Plant(tmp_path, rows, short_model())
+    retraining, plant.table = plant.table, plant.table.replace('"1s"', '"never"')
+    with started(plant, 640) as agent:
+        for table in (retraining, plant.table):
+            plant.config.write_text(
+                re.sub(r"(?s)\[units\.mixer\].*", table, plant.config.read_text())
+            )
+            offnorm("reload", plant.config)
+            wait_for_candidate(agent, 1)
+        plant.send(agent, 1200)
+        live = {name: plant.stored(agent, name) for name in ("index", "alarm", "model_id")}
+        raised = [format_time(each.raised) for each in agent.alarms()]
+    scores, data = tmp_path / "scores.csv", write_csv(tmp_path / "all.csv", rows)
+    options = "--model", tmp_path / "mixer.model", "--retrain", "640m", "--scores", scores
+    offnorm("backtest", data, *options)
+    found = csv_rows(scores.read_text())
+    assert (
+        [int(row["model"]) for row in found] == live["model_id"].tolist() == [1] * 640 + [2] * 560
+    )
+    assert [row["alarm"] == "1" for row in found] == live["alarm"].tolist()
+    assert [row["time"] for row in found if row["announced"] == "1"] == raised and len(raised) == 2
+    # The server restarts after the wait, and the live monitors take a while to forget that.
+    index, same = np.array([float(row["index"]) for row in found]), np.r_[:640, 960:1200]
+    np.testing.assert_allclose(index[same], live["index"][same], rtol=1e-4)
 
 
 def test_a_new_set_point_marked_normal_clears_and_a_later_fault_is_caught(tmp_path):

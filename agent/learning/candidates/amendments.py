@@ -20,7 +20,11 @@ _FEWEST_ROWS, _MOST_ROWS, _MOST_BATCHES = 60, 500, 4
 
 def _amended(inputs: JobInputs, **changes: object) -> Details:
     return inputs.details.but(
-        course=inputs.details.course.but(**changes), checks=[], replaced=None, widened={}
+        course=inputs.details.course.but(**changes),
+        checks=[],
+        replaced=None,
+        widened={},
+        uncured="",
     )
 
 

@@ -19,7 +19,8 @@ from offnorm.models.rows import UNKNOWN, Floats, Ints, Rows
 from offnorm.models.scores import Scores
 from offnorm.models.scoring.tracking import LONG_GAP
 
-_STRETCHES = 20
+_STRETCH_ROWS, _FEWEST_STRETCHES = 500, 20
+"""Long enough to warm the monitors, and so many that no part of a daily cycle is missed."""
 _NEWEST_STRETCHES = 5
 
 
@@ -117,11 +118,14 @@ class Archive:
     def count(self, during: Sequence[Span]) -> int:
         return sum(self._records.count(piece) for piece in self._within(during))
 
-    def stretches(self, allowed: Sequence[Span], most: int) -> tuple[list[Rows], float]:
+    def stretches(
+        self, allowed: Sequence[Span], most: int, *, afresh: bool
+    ) -> tuple[list[Rows], float]:
         """All the samples, or else the newest and an even share of each mode's, oldest first.
 
         They are chosen for the `allowed` time that they hold, and are not cut to it. The number is
-        the share of all such samples that they come to.
+        the share of all such samples that they come to. Samples that were not scored may be a new
+        product, and so get a share of their own, unless the unit learns `afresh`.
         """
         parts = []
         for piece in self._pieces:
@@ -135,8 +139,10 @@ class Archive:
         start, end, rows, mode = everything[begun > ended].T
         if not len(rows):
             return [], 1.0
-        stretch = (np.cumsum(rows[::-1]) - 1)[::-1] // max(most // _STRETCHES, 1)
-        chosen = np.isin(stretch, _choose(stretch, mode))
+        mode = np.where(mode < 0, mode.max(), mode) if afresh else mode
+        count = max(most // _STRETCH_ROWS, _FEWEST_STRETCHES)
+        stretch = (np.cumsum(rows[::-1]) - 1)[::-1] // max(most // count, 1)
+        chosen = np.isin(stretch, _choose(stretch, mode, count))
         taken = spans.merge(zip(start[chosen], end[chosen], strict=True), self._layout.period)
         read = [self.first((int(a), int(b)), 2 * most) for a, b in taken]
         return read, float(rows[chosen].sum() / rows.sum())
@@ -167,20 +173,20 @@ class Archive:
         return Batch(rows, True if len(before) and len(after) and after[0] != UNKNOWN else None)
 
 
-def _choose(stretch: Ints, mode: Ints) -> list[int]:
+def _choose(stretch: Ints, mode: Ints, count: int) -> list[int]:
     """Stretches are numbered from the newest back."""
     chosen = dict.fromkeys(range(_NEWEST_STRETCHES))
-    of_each_mode = [_spread(np.unique(stretch[mode == each])) for each in np.unique(mode)]
+    of_each_mode = [_spread(np.unique(stretch[mode == each]), count) for each in np.unique(mode)]
     for turn in zip_longest(*of_each_mode):
         for number in turn:
-            if number is not None and len(chosen) < _STRETCHES:
+            if number is not None and len(chosen) < count:
                 chosen[number] = None
     return list(chosen)
 
 
-def _spread(numbers: Ints) -> list[int]:
+def _spread(numbers: Ints, count: int) -> list[int]:
     """In an order whose every beginning is spread evenly over them, by the golden ratio."""
-    if len(numbers) <= _STRETCHES:
+    if len(numbers) <= count:
         return [int(number) for number in numbers]
-    places = np.arange(2 * _STRETCHES) * 0.6180339887 % 1 * len(numbers)
+    places = np.arange(2 * count) * 0.6180339887 % 1 * len(numbers)
     return [int(number) for number in numbers[places.astype(int)]]

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from math import inf
 from statistics import geometric_mean
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from offnorm.agent.pipeline.scorer import for_model, with_tags
 from offnorm.models.mode import Mode
 from offnorm.models.model import Model
 from offnorm.models.review import INJECTED_ROWS, first_alarm, injected_faults, share_caught
-from offnorm.models.rows import Flags, Floats, Rows
+from offnorm.models.rows import Flags, Rows
 from offnorm.models.scoring.holds import FAULT_ROWS
 
 _RATE_MARGIN = 3.0
@@ -64,31 +65,50 @@ def limits_hold(candidate: Model, earlier: Sequence[Model], held_out: Sequence[R
     return Check(name=Question.LIMITS, passed=rate <= allowed, message=message)
 
 
-def _catch(model: Model, index: Floats) -> tuple[float, float]:
-    """The share of a fault's samples that are above 1, and those that pass before its alarm."""
-    delay = first_alarm(index, model.settings.on_delay)
-    return float((index > 1).mean()), inf if delay is None else delay
+class _Catch(NamedTuple):
+    """share: of a fault's samples that are above 1, and `delay` those that pass before its alarm.
+    counts: the model was not in alarm already, and did more than blip late, as it might by chance.
+    """
+
+    share: float
+    delay: float
+    counts: bool
+
+    def is_worse_than(self, other: "_Catch") -> bool:
+        later = self.delay > other.delay / _FAULT_SHARE + _FAULT_SLACK_ROWS
+        return other.counts and later and self.share < _FAULT_SHARE * other.share
 
 
-def catches_faults(candidate: Model, earlier: Sequence[Model], faults: Sequence[Fault]) -> Check:
-    """As much of each as an earlier model caught, or as soon.
+def _catch(model: Model, fault: Fault) -> _Catch:
+    index = index_of(model, fault.rows)
+    share = float((index[fault.during] > 1).mean())
+    first = first_alarm(index[fault.during], model.settings.on_delay)
+    delay = inf if first is None else first
+    lead = index[: fault.during.argmax()][-_FAULT_SLACK_ROWS:]
+    in_alarm = (lead > 1).sum() > len(lead) / 2 and not model.batch
+    return _Catch(
+        share, delay, not in_alarm and (share > _usual_rate(model) or delay <= FAULT_ROWS)
+    )
 
-    One that was in alarm already has no say, nor has one that only blipped late, as if by chance.
+
+def catches_faults(
+    candidate: Model, current: Model, anchor: Model, faults: Sequence[Fault]
+) -> Check:
+    """As much of each as the model in force and the anchor catch, or as soon.
+
+    The anchor keeps small losses from adding up. It has no say in what the model in force misses
+    too, since keeping that model would gain nothing.
     """
     for fault in faults:
-        share, delay = _catch(candidate, index_of(candidate, fault.rows)[fault.during])
-        for model in earlier if share < _FAULT_SHARE and delay > _FAULT_SLACK_ROWS else ():
-            index = index_of(model, fault.rows)
-            before, then = _catch(model, index[fault.during])
-            lead = index[: fault.during.argmax()][-_FAULT_SLACK_ROWS:]
-            if (lead > 1).sum() > len(lead) / 2 and not model.batch:
-                continue
-            if before <= _usual_rate(model) and then > FAULT_ROWS:
-                continue
-            if share < _FAULT_SHARE * before and delay > then / _FAULT_SHARE + _FAULT_SLACK_ROWS:
+        new = _catch(candidate, fault)
+        if new.share >= _FAULT_SHARE or new.delay <= _FAULT_SLACK_ROWS:
+            continue
+        now, approved = _catch(current, fault), _catch(anchor, fault)
+        for before in [now] if now.is_worse_than(approved) else [now, approved]:
+            if new.is_worse_than(before):
                 message = (
-                    f"it catches {share:.0%} of the confirmed fault {fault.name!r},"
-                    f" where {before:.0%} was caught before"
+                    f"it catches {new.share:.0%} of the confirmed fault {fault.name!r},"
+                    f" where {before.share:.0%} was caught before"
                 )
                 return Check(name=Question.CONFIRMED_FAULTS, passed=False, message=message)
     message = f"it catches all {len(faults)} confirmed" if faults else "no fault has been confirmed"
@@ -188,9 +208,9 @@ def widened(candidate: Model, current: Model) -> dict[str, float]:
     return {tag: ratio for tag, ratio in ratios.items() if ratio > _WORTH_SAYING}
 
 
-def rebuilt_as_sensitive(candidate: Model, current: Model) -> Check:
-    """It has lost some rows, and is allowed as much as that must cost, and no more."""
-    fewer = max(current.summary.rows / candidate.summary.rows, 1.0)
+def rebuilt_as_sensitive(candidate: Model, current: Model, left: float) -> Check:
+    """The marks have `left` a share of the rows. It is allowed what that must cost, and no more."""
+    fewer = max(1 / max(candidate.summary.rows / current.summary.rows, left), 1.0)
     losses = [
         each
         for each in _losses(candidate, current, _BIAS_OVER_CURRENT)

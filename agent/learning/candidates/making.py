@@ -1,6 +1,7 @@
 """How a candidate is made for each purpose, and which of the gate's questions it must answer."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 
@@ -19,6 +20,7 @@ from offnorm.agent.learning.details import ITSELF, Check, Course
 from offnorm.agent.learning.job import Candidate, Cause, Job, NoCandidate, Outcome, Purpose
 from offnorm.agent.learning.records import RecordReader
 from offnorm.agent.learning.spans import Span
+from offnorm.agent.pipeline.records import Alarm
 from offnorm.agent.pipeline.scorer import for_model
 from offnorm.agent.times import DAY, EARLIEST, format_time
 from offnorm.models.amend import approving
@@ -65,7 +67,7 @@ def work(job: Job, records: RecordReader) -> tuple[Outcome, bytes]:
 
 
 def _known_faults(inputs: JobInputs, model: Model) -> Check:
-    return gate.catches_faults(model, [inputs.in_force, inputs.anchor], confirmed_faults(inputs))
+    return gate.catches_faults(model, inputs.in_force, inputs.anchor, confirmed_faults(inputs))
 
 
 def learn(inputs: JobInputs) -> Made:
@@ -119,12 +121,10 @@ def grow(inputs: JobInputs) -> Made:
     """From all that there is, in place of a young model."""
     before = inputs.course
     course = before.of_the_samples().but(overridden=before.overridden)
-    since = inputs.details.start or EARLIEST
-    found = select(
-        inputs, [(since, inputs.job.now)], course, afresh=True, false_alarms=inputs.false_alarms
-    )
+    everything = [(course.since, inputs.job.now)]
+    found = select(inputs, everything, course, afresh=True, false_alarms=inputs.false_alarms)
     model, details = fit_candidate(inputs, found, _young_or_not(inputs, found, course), None)
-    details = details.as_own_anchor().but(checks=[_known_faults(inputs, model)])
+    details = details.as_own_anchor().but(provisional=True, checks=[_known_faults(inputs, model)])
     return model, Candidate(details=details, why="it has seen more of the plant")
 
 
@@ -155,15 +155,29 @@ def _still_fitted(inputs: JobInputs) -> bool:
 def retrain(inputs: JobInputs) -> Made:
     """From what the model in force has learned, and the clean samples since.
 
-    The newest of those are held out, to test it.
+    It learns from the false alarms too, unless the gate finds that this costs too much.
     """
     if inputs.course.grows_at is not None:
         return grow(inputs)
+    made, cried_wolf = _retrained(inputs, inputs.false_alarms)
+    if not cried_wolf or not (failed := made[1].details.failed):
+        return made
+    # Alarms that cannot be learned must not hold up all retraining.
+    with suppress(NotYet):
+        (model, plain), _ = _retrained(inputs, ())
+        if not plain.details.failed:
+            details = plain.details.but(uncured=failed[0].message)
+            return model, plain.model_copy(update={"details": details})
+    return made
+
+
+def _retrained(inputs: JobInputs, false_alarms: Sequence[Alarm]) -> tuple[Made, bool]:
+    """A candidate that is tested on the newest samples, and whether it learned a false alarm."""
     job, current, anchor = inputs.job, inputs.in_force, inputs.anchor
-    false_alarms = [(each.onset, each.cleared or each.raised) for each in inputs.false_alarms]
-    unlearned = spans.subtract(false_alarms, inputs.course.learned)
+    during = [(each.onset, each.cleared or each.raised) for each in false_alarms]
+    unlearned = spans.subtract(during, inputs.course.learned)
     allowed = [*inputs.unread, *unlearned]
-    found = select(inputs, allowed, inputs.course, new_tags=True, false_alarms=inputs.false_alarms)
+    found = select(inputs, allowed, inputs.course, new_tags=True, false_alarms=false_alarms)
     ordinary, held_out = hold_out(inputs, found)
     found = replace(found, ordinary=without_thin_modes(inputs, ordinary))
     model, details = fit_candidate(inputs, found, inputs.course.but(taught={}), inputs.inheritable)
@@ -191,7 +205,7 @@ def retrain(inputs: JobInputs) -> Made:
         # Nobody has said that a new product or tag was normal in the period that it is known from.
         unconfirmed = bool(new_product or set(model.tags) - set(current.tags))
         details = details.as_pioneer().but(provisional=details.provisional or unconfirmed)
-    return model, Candidate(details=details, why="it passed the gate")
+    return (model, Candidate(details=details, why="it passed the gate")), cried_wolf
 
 
 def _not_carried(inputs: JobInputs) -> list[Span]:
@@ -239,6 +253,10 @@ def teach(inputs: JobInputs) -> Made:
     )
 
 
+def _rows_carried(model: Model | None) -> int:
+    return 0 if model is None else sum(len(mode.reference) for mode in model.modes)
+
+
 def rebuild(inputs: JobInputs) -> Made:
     """What the model in force has learned, less what has since been marked bad."""
     course, inheritable = inputs.course, inputs.inheritable
@@ -264,9 +282,9 @@ def rebuild(inputs: JobInputs) -> Made:
         details = details.but(provisional=True)
     if any(spans.overlap(each.course.learned, inputs.bad) for each, _ in inputs.anchors.values()):
         details = details.as_own_anchor()
-    details = details.but(
-        checks=[_known_faults(inputs, model), gate.rebuilt_as_sensitive(model, inputs.in_force)]
-    )
+    left = _rows_carried(inheritable) / _rows_carried(inputs.in_force)
+    sensitive = gate.rebuilt_as_sensitive(model, inputs.in_force, left)
+    details = details.but(checks=[_known_faults(inputs, model), sensitive])
     return model, Candidate(details=details, why="rebuilt without the periods marked bad")
 
 

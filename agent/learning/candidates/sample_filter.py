@@ -169,11 +169,11 @@ def with_lead_ups(alarm: Flags, index: Floats) -> Flags:
     usual = np.median(calm)
     excess = np.nan_to_num(np.minimum(index, 1.0) - usual)
     noise = 1.5 * np.median(np.abs(calm - usual))
-    widened = alarm.copy()
-    for start, _ in runs(alarm):
-        backwards = np.cumsum(
-            excess[max(start - _LONGEST_LEAD_UP // 2, 0) : start][::-1] - noise / 2
-        )
+    widened, calm_from = alarm.copy(), 0
+    for start, stop in runs(alarm):
+        # An earlier alarm is no part of this one's rise, or frequent ones would leave nothing.
+        earliest, calm_from = max(start - _LONGEST_LEAD_UP // 2, calm_from), stop
+        backwards = np.cumsum(excess[earliest:start][::-1] - noise / 2)
         rise = int(np.argmax(np.append(0.0, backwards)))
         widened[max(start - max(2 * rise, LEAST_LEAD_UP), 0) : start] = True
     return widened

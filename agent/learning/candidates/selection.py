@@ -109,7 +109,7 @@ def select(
     most = max(min(_MOST_ROWS, _MOST_VALUES // len(job.layout.tags)), 1000)
     # A long alarm must not use up the samples that can be read.
     wanted = spans.subtract(allowed, [*alarms, *inputs.bad])
-    stretches, share = archive.stretches(wanted, most)
+    stretches, share = archive.stretches(wanted, most, afresh=afresh)
     if current is not None:
         stretches = [without_offsets(rows, job.settled) for rows in stretches]
     marked = [archive.last(span, max(most // 2 // len(normal), 100)) for span in normal]

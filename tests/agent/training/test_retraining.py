@@ -68,6 +68,8 @@ def test_a_slow_rise_before_an_alarm_is_its_lead_up():
     assert slow[1000:].all() and not slow[:600].any()
     sudden = with_lead_ups((np.arange(1500) // 100) == 5, index)
     assert sudden[484:600].all() and not sudden[:400].any()
+    often = np.arange(1000) % 200 >= 140
+    assert with_lead_ups(often, np.where(often, 9.0, index[:1000])).mean() < 0.5
 
 
 async def test_what_the_approved_model_would_alarm_on_is_not_learned(tmp_path):
@@ -122,18 +124,34 @@ def test_each_question_of_the_gate_can_fail():
     keeps = partial(gate.keeps_sensitivity, anchor=good, current=good, held_out=[clean], free=())
     for bad, ask, words in [
         (askew, lambda model: gate.limits_hold(model, [good], [clean]), "above its limit"),
-        (askew, lambda model: gate.catches_faults(model, [good], [fault]), "'leak'"),
+        (askew, lambda model: gate.catches_faults(model, good, good, [fault]), "'leak'"),
         (dull, lambda model: gate.catches_test_faults(model, [good], clean, False), "test faults"),
         (dull, partial(keeps, cried_wolf=False), "times the bias"),
         (dull, partial(keeps, cried_wolf=True), "times the bias"),
         (short_model(), partial(keeps, cried_wolf=False), "times the bias"),
-        (dull, lambda model: gate.rebuilt_as_sensitive(model, good), "times the bias"),
+        (dull, lambda model: gate.rebuilt_as_sensitive(model, good, 0.9), "times the bias"),
         (blind, lambda model: gate.not_blinded(model, good), "had settled"),
         (askew, lambda model: gate.accepts(model, [clean]), "marked normal"),
     ]:
         assert ask(good).passed
         assert not ask(bad).passed
         assert words in ask(bad).message
+
+
+def test_a_confirmed_fault_counts_only_as_far_as_the_model_in_force_catches_it():
+    good = mixer_model()
+    askew = shifted(good, "level", 2.0)
+    fault = gate.Fault("leak", mixer_rows(200, level=(0, 200, 2.0)), np.ones(200, bool))
+    assert not gate.catches_faults(askew, good, askew, [fault]).passed
+    assert gate.catches_faults(askew, askew, good, [fault]).passed
+    blip = gate.Fault("unseen", mixer_rows(2000, level=(900, 906, 2.0)), np.ones(2000, bool))
+    dull = fit(
+        [replace(rows := mixer_rows(1400), values=9 * rows.values - 400)],
+        good.settings,
+        period=PERIOD,
+    )
+    assert gate.catches_faults(dull, good, good, [blip]).passed
+    assert not gate.catches_faults(dull, good, good, [fault]).passed
 
 
 async def test_a_mode_that_has_not_run_is_not_forgotten(tmp_path):
