@@ -34,6 +34,8 @@ from offnorm.models.errors import ModelError
 from offnorm.models.model import Model
 from offnorm.models.settings import Settings
 
+_NO_ROWS = "no row lies in the chosen time; see --since and --until"
+
 
 @dataclass(frozen=True)
 class Request:
@@ -92,7 +94,7 @@ def backtest_files(
             if chart is not None:
                 chart.add(block.rows, columns, number)
     if not tally.rows:
-        raise InputError("no row lies in the chosen time; see --since and --until")
+        raise InputError(_NO_ROWS)
     if not versions:
         raise InputError(f"too little to learn from: {backtest.shortfall}")
     if backtest.store.over_limit:
@@ -123,6 +125,8 @@ def _commission(request: Request, reading: Reading) -> tuple[Plant, Model | None
             reading.note("the model has learned part of this time, which flatters it; see --since")
         return plant, model, choice.span
     last = min(plant.last, (choice.span.end or plant.last + 1) - 1)
+    if first > last:
+        raise InputError(_NO_ROWS)
     if not first < until <= last:
         raise InputError(
             f"--learn-until {format_time(until)} leaves nothing to"

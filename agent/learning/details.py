@@ -59,7 +59,8 @@ class Course(BaseModel):
     since:       nothing before this plant time is learned.
     void_before: alarms that versions below this one raised say nothing about the plant.
     came_after:  a supplied model came after this plant time, so it raised no alarm up to then.
-    pioneers:    versions since the anchor that first had a tag or a product, and anchor those.
+    pioneers:    versions since the anchor that first had a tag, a product or approved ranges,
+                 and anchor those.
     overridden:  the model's own alarm settings, where the configuration has replaced them.
     learned:     the plant time whose stored samples may have gone into it.
     founded:     the period marked normal that each taught mode began with.

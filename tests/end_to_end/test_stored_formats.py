@@ -59,4 +59,6 @@ async def test_retraining_goes_on_where_a_database_left_off(folder, tmp_path):
         await bench.feed(mixer_rows(900, seed=1, first=870, speed=(0, 900, 5.0)), retrain_every=300)
         *_, candidate = versions = await bench.versions()
     assert (versions[2].origin, candidate.origin) == ("rebaselined", "retrained")
+    successor = next(each for each in versions[3:] if each.standing != "rejected")
+    assert successor.details["course"]["pioneers"] == [successor.id]
     assert "it catches all 1 confirmed" in str(candidate.details["checks"])

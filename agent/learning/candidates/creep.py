@@ -29,12 +29,12 @@ def creep_within_bound(
 
     It is for steady tags. One that wanders or is `free` shows as a change when it goes too far.
     """
-    moves = [
-        (size, tag, number)
-        for number, (details, anchor) in anchors.items()
-        for size, tag in _moves(details, anchor, candidate)
-        if tag not in free
-    ]
+    latest = anchors[max(anchors)][1]
+    moves = []
+    for number, (details, anchor) in anchors.items():
+        exempt = {*free, *_followed(anchor if anchor.modes[0].ranges else latest)}
+        found = _moves(details, anchor, candidate)
+        moves += [(size, tag, number) for size, tag in found if tag not in exempt]
     size, tag, number = max(moves, default=(0.0, "no tag", min(anchors)))
     if not free and _has_unapproved_mode(candidate, [anchor for _, anchor in anchors.values()]):
         message = f"the plant has settled in a state that version {min(anchors)} does not know"
@@ -46,18 +46,22 @@ def creep_within_bound(
     return Check(name=Question.CREEP, passed=size <= bound, message=message), size
 
 
+def _followed(model: Model) -> set[str]:
+    """The weather wanders in every mode, though one mode's history may not have shown it.
+
+    A model from 0.1.0 has no approved ranges to hold such a tag to, so it follows none.
+    """
+    return {model.tags[j] for mode in model.modes if mode.ranges for j in mode.wandering}
+
+
 def _moves(details: Details, anchor: Model, candidate: Model) -> Iterator[tuple[float, str]]:
     """Each tag's shift or growth in each mode, beyond what the anchor could not be sure of."""
-    # The weather wanders in every mode, though one mode's history may not have shown it.
-    wandering = {anchor.tags[j] for mode in anchor.modes for j in mode.wandering}
     for mode in anchor.modes:
         if mode.ranges and mode.wanders:
             continue
         found = creep(replace(anchor, modes=(mode,)), candidate)
         doubt = _doubt(mode, details.course.taught.get(mode.id, mode.rows))
         for tag, shift in found.shift.items():
-            if mode.ranges and tag in wandering:
-                continue
             size = max(shift, found.growth[tag]) - float(doubt[anchor.tags.index(tag)])
             yield max(size, 0.0), tag
 

@@ -189,7 +189,8 @@ def _retrained(inputs: JobInputs, false_alarms: Sequence[Alarm]) -> tuple[Made, 
             more=more,
         )
     cried_wolf = bool(spans.overlap(unlearned, details.course.learned))
-    free = {*job.changes, *(each.tag for each in job.settled)}
+    # These have moved for all to see, so the gate does not hold them to the anchor.
+    free = {*job.changes, *(each.tag for each in job.settled if each.again)}
     close, size = creep_within_bound(model, inputs.anchors, job.max_creep, free)
     checks = [
         gate.limits_hold(model, [anchor, current], held_out),
@@ -201,7 +202,9 @@ def _retrained(inputs: JobInputs, false_alarms: Sequence[Alarm]) -> tuple[Made, 
     widened = gate.widened(model, current) if cried_wolf else {}
     details = details.but(checks=checks, creep=size, widened=widened)
     new_product = {m.label for m in model.modes} - {m.label for m in current.modes} - {None}
-    if new_product or set(model.tags) != set(current.tags):
+    # The successor of a model from 0.1.0 is the first to know which tags wander.
+    upgraded = not inputs.is_batch and not any(mode.ranges for mode in anchor.modes)
+    if new_product or upgraded or set(model.tags) != set(current.tags):
         # Nobody has said that a new product or tag was normal in the period that it is known from.
         unconfirmed = bool(new_product or set(model.tags) - set(current.tags))
         details = details.as_pioneer().but(provisional=details.provisional or unconfirmed)

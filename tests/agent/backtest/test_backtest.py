@@ -173,6 +173,7 @@ def test_files_join_in_the_order_of_their_times(tmp_path):
         ([], ["--learn-until", at(50)], "too few rows to learn from: 50"),
         ([], ["--learn-until", at(999)], "leaves nothing to watch"),
         ([], ["--learn-until", at(0)], "leaves nothing to learn from"),
+        ([], ["--learn-until", at(200), "--since", at(999)], "no row lies in the chosen time"),
         ([], [], "too little to learn from: 300 of 1,440 samples"),
         ([], ["--learn-until", at(200), "--retrain", "weekly"], "not a crontab line"),
         ([], ["--learn-until", at(200), "--context", "flo"], "is it 'flow'"),

@@ -52,7 +52,7 @@ async def test_nor_of_alarms_so_large_that_it_would_be_blind(tmp_path):
         await bench.feed(rows, retrain_every=2400)
         assert (await bench.column("alarm"))[-20:].all()
         assert bench.active.origin == "retrained", bench.last
-        assert "left out the alarms that keep coming, since with them it needs" in bench.last
+        assert "left out the alarms that keep coming, since with them it needs" in bench.active.note
 
 
 async def test_the_first_alarms_are_not_learned(tmp_path):

@@ -145,11 +145,8 @@ def test_a_confirmed_fault_counts_only_as_far_as_the_model_in_force_catches_it()
     assert not gate.catches_faults(askew, good, askew, [fault]).passed
     assert gate.catches_faults(askew, askew, good, [fault]).passed
     blip = gate.Fault("unseen", mixer_rows(2000, level=(900, 906, 2.0)), np.ones(2000, bool))
-    dull = fit(
-        [replace(rows := mixer_rows(1400), values=9 * rows.values - 400)],
-        good.settings,
-        period=PERIOD,
-    )
+    rows = mixer_rows(1400)
+    dull = fit([replace(rows, values=20 * (rows.values - 50) + 50)], good.settings, period=PERIOD)
     assert gate.catches_faults(dull, good, good, [blip]).passed
     assert not gate.catches_faults(dull, good, good, [fault]).passed
 
