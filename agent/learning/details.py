@@ -63,6 +63,7 @@ class Course(BaseModel):
                  and anchor those.
     overridden:  the model's own alarm settings, where the configuration has replaced them.
     learned:     the plant time whose stored samples may have gone into it.
+    accepted:    the spells of accepted changes that it learned. They count as marked normal.
     founded:     the period marked normal that each taught mode began with.
     taught:      that period's samples, for as long as the mode is known from them alone.
     read_until:  the model has all that it can use of the stored samples up to this plant time.
@@ -77,6 +78,7 @@ class Course(BaseModel):
     retired: list[Retirement] = []
     overridden: dict[str, Any] = {}
     learned: list[Span] = []
+    accepted: list[Span] = []
     founded: dict[int, Span] = {}
     taught: dict[int, int] = {}
     read_until: int = EARLIEST

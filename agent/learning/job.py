@@ -63,6 +63,7 @@ class Job(BaseModel):
     is_early:    a first model from so little cannot have seen a day of the plant.
     changes:     for each changed tag, when it began and the offset that is taken off it.
     widening:    what each statistic's limit is multiplied by, for the sake of those changes.
+    is_noisier:  one of them is more noise, or something else that no offset explains.
     """
 
     order: Order
@@ -77,6 +78,7 @@ class Job(BaseModel):
     is_early: bool = False
     changes: dict[str, tuple[int, float]] = {}
     widening: list[float] | None = None
+    is_noisier: bool = False
     settled: list[Settled] = []
 
 

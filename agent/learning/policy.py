@@ -218,5 +218,7 @@ class Policy:
                 if scorer is not None
             },
             widening=None if changes.widening is None else changes.widening.tolist(),
+            is_noisier=changes.widening is not None
+            or any(each.departure.noise for each in changes.items),
             settled=self.unit.watch.list.settled,
         )

@@ -9,16 +9,15 @@ from offnorm.agent.learning.candidates.inputs import JobInputs, NotYet
 from offnorm.agent.learning.details import Details, Retirement, Shift
 from offnorm.agent.learning.job import Candidate, Cause
 from offnorm.agent.pipeline.scorer import for_model
-from offnorm.agent.pipeline.tag_health import name_some
 from offnorm.agent.times import format_time
 from offnorm.models import amend
 from offnorm.models.model import Model
 from offnorm.models.rows import Rows
 
-_FEWEST_ROWS, _MOST_ROWS, _MOST_BATCHES = 60, 500, 4
+_FEWEST_ROWS, RECENT_ROWS, _MOST_BATCHES = 60, 500, 4
 
 
-def _amended(inputs: JobInputs, **changes: object) -> Details:
+def amended(inputs: JobInputs, **changes: object) -> Details:
     return inputs.details.but(
         course=inputs.details.course.but(**changes),
         checks=[],
@@ -38,7 +37,7 @@ def rebaseline(inputs: JobInputs) -> tuple[Model, Candidate]:
             raise NotYet(Cause.TOO_FEW_SAMPLES, "no whole batch has ended since then", more=1)
         rows = Rows.join(ended[::-1])
     else:
-        rows = archive.last(since, _MOST_ROWS)
+        rows = archive.last(since, RECENT_ROWS)
     if order.tag not in rows.tags:
         raise NotYet(Cause.CANNOT_BE_DONE, "the unit no longer has that tag")
     column = rows.values[:, rows.tags.index(order.tag)]
@@ -52,28 +51,8 @@ def rebaseline(inputs: JobInputs) -> tuple[Model, Candidate]:
     offset = f"{abs(size):.4g} {'lower' if size < 0 else 'higher'}"
     why = f"{order.tag} reads {offset} from {format_time(order.since)} on"
     return model, Candidate(
-        details=_amended(inputs, shifts=shifts).but(accepted=[order.tag]), why=why
+        details=amended(inputs, shifts=shifts).but(accepted=[order.tag]), why=why
     )
-
-
-def accept_changes(inputs: JobInputs) -> tuple[Model, Candidate]:
-    """The changed tags' levels become their baselines, and the approved ranges take them in."""
-    job = inputs.job
-    changes = {tag: job.changes[tag] for tag in job.order.changed if tag in job.changes}
-    if not changes:
-        raise NotYet(Cause.NOTHING_TO_DO, "the plant has come back")
-    model, shifts = inputs.in_force, list(inputs.course.shifts)
-    for tag, (since, offset) in changes.items():
-        if offset:
-            model = amend.shifted(model, tag, offset)
-            shifts.append(Shift(time=since, tag=tag, size=offset))
-    latest = max(since for since, _ in changes.values())
-    rows = for_model(inputs.archive().last((latest, job.now), _MOST_ROWS), model)
-    moved = [tag for tag, (_, offset) in changes.items() if not offset]
-    model = amend.accepting(model, rows, moved, job.widening)
-    details = _amended(inputs, shifts=shifts).as_own_anchor().but(accepted=list(changes))
-    why = f"the changes of {name_some(list(changes))} are accepted"
-    return model, Candidate(details=details, why=why, approved=True)
 
 
 def retire_mode(inputs: JobInputs) -> tuple[Model, Candidate]:
@@ -81,5 +60,5 @@ def retire_mode(inputs: JobInputs) -> tuple[Model, Candidate]:
     assert job.order.mode is not None and job.current is not None
     model = amend.without_mode(inputs.in_force, job.order.mode)
     retirement = Retirement(time=job.now, version=job.current, mode=job.order.mode)
-    details = _amended(inputs, retired=[*inputs.details.course.retired, retirement])
+    details = amended(inputs, retired=[*inputs.details.course.retired, retirement])
     return model, Candidate(details=details, why=f"mode {job.order.mode} is retired")

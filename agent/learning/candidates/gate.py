@@ -32,11 +32,15 @@ _STILL_ALARMING = 0.1
 
 @dataclass(frozen=True)
 class Fault:
-    """Stored samples of a confirmed fault. Those before `during` only warm the monitors."""
+    """Stored samples of a confirmed fault. Those before `during` only warm the monitors.
+
+    abrupt: the unit raised an alarm as it began, so a model may catch it by its start alone.
+    """
 
     name: str
     rows: Rows
     during: Flags
+    abrupt: bool = False
 
 
 def _above_one(model: Model, pieces: Sequence[Rows]) -> float | None:
@@ -67,7 +71,7 @@ def limits_hold(candidate: Model, earlier: Sequence[Model], held_out: Sequence[R
 
 class _Catch(NamedTuple):
     """share: of a fault's samples that are above 1, and `delay` those that pass before its alarm.
-    counts: the model was not in alarm already, and did more than blip late, as it might by chance.
+    counts: the model was not in alarm already, and did more than blip, as it might by chance.
     """
 
     share: float
@@ -86,9 +90,8 @@ def _catch(model: Model, fault: Fault) -> _Catch:
     delay = inf if first is None else first
     lead = index[: fault.during.argmax()][-_FAULT_SLACK_ROWS:]
     in_alarm = (lead > 1).sum() > len(lead) / 2 and not model.batch
-    return _Catch(
-        share, delay, not in_alarm and (share > _usual_rate(model) or delay <= FAULT_ROWS)
-    )
+    plainly = share > _usual_rate(model) or (fault.abrupt and delay <= FAULT_ROWS)
+    return _Catch(share, delay, plainly and not in_alarm)
 
 
 def catches_faults(

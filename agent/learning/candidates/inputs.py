@@ -46,7 +46,8 @@ class JobInputs:
             self.details, self.current = found
         self.course = self.details.course
         self.bad = spans.marked(self.marks, "bad", "fault")
-        self.normal = spans.marked(self.marks, "normal")
+        normal = [*spans.marked(self.marks, "normal"), *self.course.accepted]
+        self.normal = spans.subtract(normal, self.bad)
         self.clean_words = "whole, clean batches" if self.is_batch else "clean samples"
         # A mode goes when most of the period that it was taught from is marked bad.
         founded = self.course.founded

@@ -7,7 +7,8 @@ from itertools import islice
 
 from offnorm.agent.learning import spans
 from offnorm.agent.learning.candidates import gate
-from offnorm.agent.learning.candidates.amendments import accept_changes, rebaseline, retire_mode
+from offnorm.agent.learning.candidates.accepting import accept_changes
+from offnorm.agent.learning.candidates.amendments import rebaseline, retire_mode
 from offnorm.agent.learning.candidates.archive import span_of
 from offnorm.agent.learning.candidates.creep import creep_within_bound
 from offnorm.agent.learning.candidates.fitting import fit_candidate

@@ -14,11 +14,12 @@ from offnorm.agent.pipeline.records import Layout
 from offnorm.agent.pipeline.scorer import for_model
 from offnorm.models.model import Model
 from offnorm.models.rows import Ints, Rows
+from offnorm.models.scoring.holds import FAULT_ROWS
 
 # Samples and batches: the fewest held out on a schedule, and when a person asks.
 _HELD_OUT = {False: (200, 50), True: (2, 1)}
 _MOST_FAULTS = 20
-_FAULT_ROWS = 2000
+_MOST_ROWS = 2000
 _WARM_ROWS = 100
 
 
@@ -81,10 +82,12 @@ def confirmed_faults(inputs: JobInputs) -> list[Fault]:
                 (mark.start - _WARM_ROWS * inputs.period, mark.start - 1), _WARM_ROWS
             )
             # A quick fault shows as it begins, and a slow one as it ends.
-            start = archive.first(span, _FAULT_ROWS // 2)
+            start = archive.first(span, _MOST_ROWS // 2)
             rest = (span_of(start)[1] + 1 if len(start) else mark.start), mark.end
-            pieces = [Rows.join([before, start, archive.last(rest, _FAULT_ROWS // 2)])]
+            pieces = [Rows.join([before, start, archive.last(rest, _MOST_ROWS // 2)])]
+        soon = mark.start + FAULT_ROWS * inputs.period
+        abrupt = any(mark.start <= alarm.raised <= soon for alarm in inputs.alarms)
         for rows in pieces:
             if (during := spans.covers(spans.overlap([span], standing), times_of(rows))).any():
-                faults.append(Fault(mark.name or "", rows, during))
+                faults.append(Fault(mark.name or "", rows, during, abrupt))
     return faults

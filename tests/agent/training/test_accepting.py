@@ -58,6 +58,20 @@ async def test_an_accepted_change_is_the_new_baseline(tmp_path):
         assert bench.unit.annunciator.standing  # the old level is the odd one now
 
 
+async def test_accepted_noise_is_learned_so_that_retraining_goes_on(tmp_path):
+    rows = mixer_rows(3600, first=2000, speed=(3500, END, 3.0))
+    rows.values[100:, 1] += np.random.default_rng(1).normal(0, 4, 3500)
+    async with training_bench(plant(tmp_path, model=mixer_model(), settle_after="3h")) as bench:
+        await bench.feed(rows[:600])
+        assert [(each.tag, each.what) for each in bench.unit.changes] == [("level", "noise")]
+        await bench.act("accept")
+        await bench.feed(rows[600:3500], retrain_every=900)
+        assert (bench.active.origin, bench.problems) == ("retrained", {}), bench.last
+        assert not bench.unit.changes and (await bench.column("alarm"))[600:].mean() < 0.02
+        await bench.feed(rows[3500:])
+        assert bench.unit.annunciator.alarm.top_tags[0] == "speed"
+
+
 async def test_retraining_goes_on_through_a_change_and_does_not_end_it(tmp_path):
     rows = mixer_rows(2000, first=2000, level=(100, END, 6.0), speed=(1900, END, 3.0))
     async with training_bench(plant(tmp_path, model=mixer_model(), settle_after="3h")) as bench:

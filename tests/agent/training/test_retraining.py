@@ -144,11 +144,11 @@ def test_a_confirmed_fault_counts_only_as_far_as_the_model_in_force_catches_it()
     fault = gate.Fault("leak", mixer_rows(200, level=(0, 200, 2.0)), np.ones(200, bool))
     assert not gate.catches_faults(askew, good, askew, [fault]).passed
     assert gate.catches_faults(askew, askew, good, [fault]).passed
-    blip = gate.Fault("unseen", mixer_rows(2000, level=(900, 906, 2.0)), np.ones(2000, bool))
+    blip = gate.Fault("unseen", mixer_rows(2000, level=(20, 26, 2.0)), np.ones(2000, bool))
     rows = mixer_rows(1400)
     dull = fit([replace(rows, values=20 * (rows.values - 50) + 50)], good.settings, period=PERIOD)
     assert gate.catches_faults(dull, good, good, [blip]).passed
-    assert not gate.catches_faults(dull, good, good, [fault]).passed
+    assert not gate.catches_faults(dull, good, good, [replace(blip, abrupt=True)]).passed
 
 
 async def test_a_mode_that_has_not_run_is_not_forgotten(tmp_path):
