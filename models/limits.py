@@ -40,53 +40,6 @@ def student_bound(sample_size: Floats, rate: float) -> Floats:
     return np.asarray(-stdtrit(freedom, rate) * np.sqrt(1 + 1 / sample_size))
 
 
-def drift_multiple(sample_size: Floats) -> Floats:
-    """How far a level may yet drift, in its standard deviations so far. 0 if it is steady."""
-    further = tuning.DRIFT_SD * (tuning.STEADY_SAMPLE_SIZE / sample_size - 1)
-    return np.clip(further, 0.0, tuning.MOST_DRIFT_SD)
-
-
-def drift_directions(x: Floats) -> Floats:
-    """(directions, columns): one standard deviation of how the levels of x may yet drift.
-
-    A column with a small effective sample size has not shown its range. It may go much further,
-    and take along the columns that have moved with it. What is left of those is judged next.
-    """
-    pieces = min(32, len(x) // 4)
-    x = x[: len(x) // pieces * pieces]
-    means = x.reshape(pieces, -1, x.shape[1]).mean(axis=1)
-    means, found = means - means.mean(axis=0), []
-    left = x[:: len(x) // 2048 + 1] - x.mean(axis=0)
-    for _ in range(min(x.shape[1], pieces // 2)):
-        size = effective_sample_size(left + 1e-6 * np.sin(np.arange(len(left)))[:, None])
-        if size[j := int(size.argmin())] >= tuning.STEADY_SAMPLE_SIZE:
-            break
-        along = means[:, j] @ means / (means[:, j] @ means[:, j] + 1e-300)
-        # A column is taken along only as far as it has been correlated with the one that drifts.
-        correlation = np.minimum(np.abs(along) * left[:, j].std() / (x.std(axis=0) + 1e-9), 1)
-        found.append(drift_multiple(size)[j] * means[:, j].std() * along * correlation)
-        means, left = means - np.outer(means[:, j], along), left - np.outer(left[:, j], along)
-    return np.reshape(found, (-1, x.shape[1]))
-
-
-def wander_factor(z: Floats) -> float:
-    """How much wider the limits about a fixed baseline must be in this plant. z is (n, tags).
-
-    Where relations hold but for noise, their residuals forget within a row or two. Where they
-    remember for hundreds, something slow moves them, and it has not yet shown how far it can go.
-    """
-    memory = max(plant_memory(z) / tuning.STEADY_MEMORY, 1.0)
-    return float(min(np.sqrt(memory), tuning.MOST_WANDER))
-
-
-def plant_memory(z: Floats) -> float:
-    """The autocorrelation time in rows of a typical tag and of a typical relation, averaged."""
-    z = z - z.mean(axis=0)
-    residuals = z @ np.linalg.inv(z.T @ z / len(z) + 1e-4 * np.eye(z.shape[1]))
-    sizes = [np.median(effective_sample_size(x)) for x in (z, residuals)]
-    return float(len(z) / np.sqrt(np.prod(sizes)))
-
-
 @dataclass(frozen=True)
 class Budget:
     """What a unit's statistics may do in normal running.
@@ -95,7 +48,7 @@ class Budget:
     false_rate: the share of rows that may exceed one statistic's limits.
     margin:     how far beyond a recurring peak a limit lies.
     on_delay:   the rows for which a peak must last to be an event.
-    widening:   for what the history has not shown, such as `wander_factor`.
+    widening:   for what the history has not shown, such as `drift.wander_factor`.
     """
 
     blocks: Ints

@@ -209,9 +209,12 @@ class Mode:
             centre, spread = centre.take(places, axis=0), spread.take(places, axis=0)
         if self.context is None:
             return centre, spread, None
-        shift, left = self.context.explain((values - centre) / spread)
-        shift = self.context.lagged(shift, last) if lagging else shift
-        return centre + shift * spread, spread * left, shift[-1] if len(shift) else last
+        z = (values - centre) / spread
+        if lagging:
+            shift, left, last = self.context.respond(z, last)
+        else:
+            shift, left = self.context.explain(z)
+        return centre + shift * spread, spread * left, last
 
     def deviations(
         self, values: Floats, places: Ints | None, last: Floats | None, lagging: bool = True

@@ -22,20 +22,28 @@ DEGREES_OF_FREEDOM = 2.0
 """What each effective sample is worth in Student's bound."""
 SHORT_HISTORY_ROWS = 500
 """In a history of so many rows, a fitted relation errs by as much as its noise."""
-MISFIT_SD = 2.5
-"""The EWMAs allow for so many times that error."""
 SHORT_CONTRAST_ROWS = 1000
 """In a history of so many rows, the contrasts' limits are doubled."""
 STEADY_SAMPLE_SIZE = 16
 """A tag whose effective sample size is smaller has not shown its range: it wanders."""
 DRIFT_SD, MOST_DRIFT_SD = 2.5, 8.0
 """How far one with half that size may yet drift, and any one, in its standard deviations."""
+RESIDUAL_DRIFT_SD = 3.0
+"""The same for a relation that has plainly drifted, in the standard deviations of that drift."""
 LONE_DRIFT = 0.5
 """The share of that drift that a tag may make without the tags that have moved with it."""
-DRIFT_LIMIT = 3.0
-"""The EWMAs allow for so many times the drift."""
+PROVEN_SAMPLE_SIZE = 500
+"""It may not, if its relation to the others has held for this effective sample size."""
+SLOPE_DRIFT = 10.0
+"""How far the slope of a tag that has gone in a straight line may yet change, as a multiple."""
+UNSEEN_SD = 3.0
+"""The EWMAs allow for so many standard deviations of that error and of those drifts."""
+CAMPAIGN_MARGIN = 0.6
+"""The most that a batch envelope widens, where each batch resembles the one before."""
 STEADY_MEMORY, MOST_WANDER = 4, 30
 """The rows that a steady plant remembers, and the most that a longer memory widens a limit."""
+LAGGED_WANDER_POWER = 0.5
+"""For a residual given the rows just before, that widening is raised to this power."""
 
 # The contrasts monitor.
 STRIDE = 5
@@ -66,3 +74,4 @@ WOLF_ALARMS = 3
 """From so many alarms that cleared with no verdict, retraining may learn from them."""
 BRIEF_ROWS, TAG_ALARMS = 150, 2
 """It takes those no longer than so many rows, and those whose tag has led so many."""
+NZ = 1.25

@@ -44,12 +44,14 @@ PARTS: Parts = {
             "before": "before",
             "calm": "calm",
             "returning": "returning",
+            "parked": "parked",
         },
     ),
     "standing": (
         Standing,
         {
             "known": "known",
+            "onset": "onset",
             "announced": "announced",
             "fired": "fired",
             "steady_since": "steady_since",

@@ -21,8 +21,9 @@ class Training:
     fresh:   (n,) true where a row does not follow on from the one before.
     places:  (n,) each row's point on the batch trajectory, of `length`; 0 of 1 if continuous.
     part:    (n,) from 0 to 1, rising; rows of equal part are held out together.
-    drift:   (directions, tags + context tags), from `drift_directions`.
+    drift:   (directions, tags + context tags), from `unseen_drift`.
     turn:    (tags + context tags,) a full turn of a tag that is an angle; 0 for any other.
+    set_points: (tags,) true for a tag that people step from one value to another.
     budget:  what each statistic may do in normal running.
     """
 
@@ -34,6 +35,7 @@ class Training:
     part: Floats
     drift: Floats
     turn: Floats
+    set_points: Flags
     budget: Budget
 
     def folds(self, count: int) -> Iterator[Flags]:

@@ -1,5 +1,6 @@
 """From the index to the alarm: the delays, the onset, holds, and announcing a second fault."""
 
+from collections.abc import Callable
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -29,13 +30,16 @@ _GROWTH_SD, _GROWTH_SHARE = 0.5, 0.05
 class Standing(NamedTuple):
     """What is known of an alarm while it stands.
 
+    onset:        the slot at which its cause began.
     announced:    the slot of its last announcement, and `news` the rows in a row that are news.
     fired:        the last slot at which a contrast was above its limit.
-    steady_since: the slot at which it last grew, to `size` standard deviations.
+    steady_since: the slot at which it last grew, to `size` standard deviations. It moves on while
+                  the alarm cannot be seen, since that is no sign of being steady.
     is_fault:     a person has called it a fault, so it never settles.
     """
 
     known: Known
+    onset: int
     announced: int
     fired: int
     steady_since: int
@@ -52,6 +56,7 @@ class Condition(NamedTuple):
     before:   the tags' values before the latest fault that a contrast saw.
     calm:     the rows since an alarm last stood.
     returning: the contrasts' present values are those of a tag that is going back.
+    parked:   the alarm that a stop ended, until it is known whether its cause outlasted the stop.
     """
 
     standing: Standing | None = None
@@ -62,14 +67,35 @@ class Condition(NamedTuple):
     before: Floats | None = None
     calm: int = 10**9
     returning: bool = False
+    parked: Standing | None = None
 
     @property
     def open(self) -> bool:
         return self.standing is not None
 
     def opened(self, tags: int, slot: int) -> "Condition":
-        standing = Standing(Known(1.0, np.zeros(tags), ()), slot, slot, slot)
-        return self._replace(standing=standing, streak=0)
+        standing = Standing(Known(1.0, np.zeros(tags), ()), slot + 1 - self.age, slot, slot, slot)
+        if (parked := self.parked) is not None:
+            standing = standing._replace(holds=parked.holds, is_fault=parked.is_fault)
+        return self._replace(standing=standing, streak=0, parked=None)
+
+    def stopped(self) -> "Condition":
+        """After a stop, no contrast could tell that a held tag is still away."""
+        last = self.standing or self.parked
+        if last is None or not (last.holds or last.is_fault):
+            return Condition()
+        away = tuple(each for each in last.holds if each.ratio > 1)
+        return Condition(calm=0, parked=last._replace(holds=away))
+
+    def mapped(self, change: Callable[[Standing], Standing]) -> "Condition":
+        """With a change to the alarm, whether it stands or is parked."""
+        standing, parked = (each and change(each) for each in (self.standing, self.parked))
+        return self._replace(standing=standing, parked=parked)
+
+    def unseen_for(self, rows: int) -> "Condition":
+        if (standing := self.standing) is None:
+            return self
+        return self._replace(standing=standing._replace(steady_since=standing.steady_since + rows))
 
 
 class Pause(Enum):
@@ -104,7 +130,9 @@ class Judge:
         if condition.open:
             self._scores.alarm[start:stop] = True
             self._scores.onset[start:stop] = condition.age + np.arange(count)
-            self.condition = condition._replace(streak=0, age=condition.age + count)
+            self.condition = condition.unseen_for(count)._replace(
+                streak=0, age=condition.age + count
+            )
         elif condition.cusum:
             self.condition = condition._replace(age=condition.age + count)
 
@@ -112,7 +140,14 @@ class Judge:
         """Judges rows until one that pauses it. Gives that row, or else `stop`."""
         levels, row = self._scores.index[start:stop].tolist(), start
         while row < stop:
-            if self.condition.standing is None and levels[row - start] <= 1:
+            now = self.condition
+            if (
+                now.parked is not None
+                and now.calm >= _UNFOLDING_ROWS
+                and self._is_still_away(piece, row)
+            ):
+                return row, Pause.ABOUT_TO_RAISE
+            if now.standing is None and now.parked is None and levels[row - start] <= 1:
                 row += self._quiet(levels, row - start)
             elif pause := self._eventful(piece, row):
                 return row, pause
@@ -120,9 +155,30 @@ class Judge:
                 row += 1
         return stop, None
 
+    def _is_still_away(self, piece: Piece, row: int) -> bool:
+        """Whether a tag of the parked alarm is. If none is, that alarm is forgotten."""
+        parked, slot = self.condition.parked, piece.slots.item(row - piece.start)
+        assert parked is not None
+        rows = piece.mode.in_units(piece.history(row, _UNFOLDING_ROWS))
+        held = (each.measured(rows, slot) for each in parked.holds)
+        if not (away := tuple(each for each in held if each.ratio > 1)):
+            self.condition = self.condition._replace(parked=None)
+            return False
+        worst = max(away, key=lambda hold: hold.ratio)
+        self._show(row, worst)
+        self.condition = self.condition._replace(
+            parked=parked._replace(holds=away), blamed=(worst.departure.tag,), age=len(rows)
+        )
+        return True
+
+    def _show(self, row: int, hold: Hold) -> None:
+        if self._quick is not None:
+            self._scores.statistics[row, -1] = max(hold.ratio, 0.0)
+        self._scores.hold(row, hold.departure.tag, hold.ratio)
+
     def _quiet(self, levels: list[float], first: int) -> int:
         """The usual case, kept quick: no alarm, and rows below 1. Gives how many there are."""
-        _, _, _, cusum, age, before, calm, _ = self.condition
+        _, _, _, cusum, age, before, calm, _, _ = self.condition
         count = 0
         for place in range(first, len(levels)):
             if (level := levels[place]) > 1:
@@ -141,7 +197,7 @@ class Judge:
         level, tag, now = scores.index.item(row), scores.top_tag.item(row), self.condition
         if now.standing is None and level <= 1:
             self._quiet([level], 0)
-            self.condition = self.condition._replace(returning=now.returning)
+            self.condition = self.condition._replace(returning=now.returning, parked=now.parked)
             return None
         cusum, streak, blamed = (
             min(max(now.cusum + level - _USUAL_INDEX, 0.0), _MOST_CUSUM),
@@ -165,9 +221,12 @@ class Judge:
     def raise_(self, piece: Piece, row: int) -> None:
         """After `Pause.ABOUT_TO_RAISE`, if nothing speaks against it."""
         slot = piece.slots.item(row - piece.start)
-        self.condition = self.condition.opened(piece.z.shape[1], slot)._replace(before=None)
-        self._scores.announced[row] = True
         fired = self._quick is not None and self._has_fired(row)
+        # Just after a fresh start no contrast has seen the tags before, so the usual level serves.
+        early = self._quick is not None and not fired and len(piece.history(row)) < FAULT_ROWS
+        opened = self.condition.opened(piece.z.shape[1], slot)
+        self.condition = opened._replace(before=piece.mode.level if early else None)
+        self._scores.announced[row] = True
         self._stand(piece, row, slot, fired)
 
     def _has_fired(self, row: int) -> bool:
@@ -192,9 +251,7 @@ class Judge:
             values = mode.in_units(piece.history(row, 2))
             held = tuple(hold.followed(values, slot) for hold in now.standing.holds)
             self.condition = now._replace(standing=now.standing._replace(holds=held))
-            worst = max(held, key=lambda hold: hold.ratio)
-            statistics[-1] = max(worst.ratio, 0.0)
-            scores.hold(row, worst.departure.tag, worst.ratio)
+            self._show(row, max(held, key=lambda hold: hold.ratio))
         if scores.index[row] <= 1:
             scores.top_tag[row] = -1
         return fired
@@ -214,7 +271,9 @@ class Judge:
                 before=holds.earlier_level(piece.mode, piece.history(row))
             )
         steady = False
-        if not slot % _REVIEW_EVERY and not standing.is_fault:
+        if np.isnan(self._values[row, list(now.blamed[:1])]).any():
+            standing = standing._replace(steady_since=standing.steady_since + 1)
+        elif not slot % _REVIEW_EVERY and not standing.is_fault:
             size = self._size(standing, piece, row)
             if size > (1 + _GROWTH_SHARE) * standing.size + _GROWTH_SD:
                 standing = standing._replace(size=size, steady_since=slot)

@@ -21,6 +21,7 @@ BLOCKS = 3
 _MOST_OFFSETS = 12
 _LEAST_OFFSET = 0.25
 """In standard deviations of the tag's residual."""
+_STANDARD_ERRORS = 4.0
 _QUIET_SHARE = 0.05
 _HEADROOM = 1.5
 
@@ -148,18 +149,24 @@ def settled(
         for each in holds
         if each.ratio > 1
     }
-    weights, widening = _silencing(mode, z, slots, changes.widening)
-    mean, offsets = np.nan_to_num(known_mean(z)), earlier.copy()
-    for tag, row in weights.items():
-        offsets[tag] += (row @ mean) * mode.scale[tag]
-    centre = mode.in_units(0 * mean)
+    moved, widening = _silencing(mode, z, slots, changes.widening)
+    # All the offsets are found together, or each would count as part of the others.
+    weights = mode.offset_weights([*moved, *np.flatnonzero(earlier).tolist()]) if moved else {}
+    away = np.nan_to_num(known_mean(z)) * mode.scale + earlier
+    items = {each.departure.tag: each for each in changes.items}
+    offsets = earlier.copy()
     for tag, row in weights.items():
         in_units = row * mode.scale[tag] / mode.scale
-        size = float(in_units @ (mean * mode.scale + earlier))
-        departures[tag] = Departure(tag, in_units, centre, size, size, abs(size) / 2)
-    if not departures and blamed:
-        departures[blamed[0]] = _noisier(mode, z, blamed[0])
-    items = {each.departure.tag: each for each in changes.items}
+        offsets[tag] = size = float(in_units @ away)
+        departure = Departure(tag, in_units, mode.level, size, size, abs(size) / 2)
+        if tag in moved:
+            departures[tag] = departure
+        else:
+            items[tag] = items[tag]._replace(departure=departure, offset=size)
+    if blamed and not offsets[blamed[0]]:
+        noisier = _noisier(mode, z, blamed[0])
+        if not departures or (noisier.back and widening is not changes.widening):
+            departures[blamed[0]] = noisier
     for tag, departure in departures.items():
         before = items.get(tag, Change(departure, since))
         items[tag] = Change(departure, before.since, float(offsets[tag]), before.alarms + 1)
@@ -168,12 +175,10 @@ def settled(
 
 def _silencing(
     mode: Mode, z: Floats, slots: Ints, widening: Floats | None
-) -> tuple[dict[int, Floats], Floats | None]:
-    """The fewest tags whose offsets quieten the monitors, and the widening that is still needed.
-
-    Each tag comes with the weights that give its offset from a standardised row.
-    """
+) -> tuple[list[int], Floats | None]:
+    """The fewest tags whose offsets quieten the monitors, and the widening that is still needed."""
     mean, weights = np.nan_to_num(known_mean(z)), dict[int, Floats]()
+    steps = np.nan_to_num(np.diff(z, axis=0))
     while True:
         offsets = np.zeros(len(mean))
         offsets[list(weights)] = [row @ mean for row in weights.values()]
@@ -184,10 +189,16 @@ def _silencing(
         blame[list(weights)] = 0.0
         if not loud.any() or not blame.any() or len(weights) >= _MOST_OFFSETS:
             break
-        weights = mode.offset_weights([*weights, int(blame.argmax())])
+        tag = int(blame.argmax())
+        trial = mode.offset_weights([*weights, tag])
+        # A tag that has only grown noisy has a mean too, but one within its standard error.
+        error = np.std(steps @ trial[tag]) / np.sqrt(2 * len(z))
+        if abs(trial[tag] @ mean) < _STANDARD_ERRORS * error:
+            break
+        weights = trial
     if not loud.any():
-        return weights, widening
-    return weights, np.where(
+        return list(weights), widening
+    return list(weights), np.where(
         loud, _HEADROOM * ratios.max(axis=0), 1.0 if widening is None else widening
     )
 

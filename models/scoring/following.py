@@ -10,7 +10,7 @@ import numpy as np
 
 from offnorm.models.model import Model
 from offnorm.models.rows import Floats, Ints, Rows
-from offnorm.models.scoring.alarm import Condition
+from offnorm.models.scoring.alarm import Condition, Standing
 from offnorm.models.scoring.changes import Changes, still_needed
 from offnorm.models.scoring.departure import Departure
 from offnorm.models.scoring.holds import Hold
@@ -84,12 +84,10 @@ class Following:
 
     def vouched_for(self) -> Self:
         """For a model that has a person's word. What it still finds odd will show again."""
-        standing, changes = self.condition.standing, self.changes
-        if standing is not None and not standing.is_fault:
-            standing = standing._replace(holds=())
+        changes = self.changes
         return replace(
             self,
-            condition=self.condition._replace(standing=standing),
+            condition=self.condition.mapped(lambda s: s if s.is_fault else s._replace(holds=())),
             changes=Changes.of((each for each in changes.items if each.alarms), changes.widening),
         )
 
@@ -109,8 +107,7 @@ def _condition_under(condition: Condition, places: Ints, count: int) -> Conditio
     def kept(tags: Sequence[int]) -> tuple[int, ...]:
         return tuple(places.item(j) for j in tags if j >= 0 and places[j] >= 0)
 
-    standing, before = condition.standing, condition.before
-    if standing is not None:
+    def moved(standing: Standing) -> Standing:
         known = standing.known._replace(
             deviation=_spread(standing.known.deviation, places, count),
             leaders=kept(standing.known.leaders),
@@ -120,10 +117,11 @@ def _condition_under(condition: Condition, places: Ints, count: int) -> Conditio
             for each in standing.holds
             if places[each.departure.tag] >= 0
         )
-        standing = standing._replace(known=known, holds=holds)
-    if before is not None:
+        return standing._replace(known=known, holds=holds)
+
+    if (before := condition.before) is not None:
         before = _spread(before, places, count) if (places >= 0).sum() == count else None
-    return condition._replace(standing=standing, blamed=kept(condition.blamed), before=before)
+    return condition.mapped(moved)._replace(blamed=kept(condition.blamed), before=before)
 
 
 def resume(model: Model, rows: Rows, following: Following) -> State:
@@ -189,15 +187,19 @@ def change_as_fault(model: Model, state: State, tags: Collection[str]) -> State:
     changes, condition = state.changes, state.condition
     called = [each for each in changes.items if model.tags[each.departure.tag] in tags]
     left = [each for each in changes.items if model.tags[each.departure.tag] not in tags]
+    since = min(each.since for each in called)
     standing = condition.standing or condition.opened(len(model.tags), state.slot).standing
     assert standing is not None
     holds = tuple(Hold(each.departure, 0.0, state.slot) for each in called if each.departure.back)
     condition = condition._replace(
         standing=standing._replace(
-            holds=(*standing.holds, *holds), is_fault=True, announced=state.slot
+            holds=(*standing.holds, *holds),
+            is_fault=True,
+            onset=min(standing.onset, since),
+            announced=state.slot,
         ),
         blamed=tuple(each.departure.tag for each in called),
-        age=max(condition.age, state.slot - min(each.since for each in called)),
+        age=max(condition.age, state.slot - since),
         streak=0,
     )
     widening = None if any(each.alarms and not each.offset for each in called) else changes.widening

@@ -42,9 +42,21 @@ class Hold(NamedTuple):
         if (signal := departure.over(values if departure.noise else values[-1:])) != signal:
             return self
         now = departure.now + (_LAMBDA if self.limit else _FAULT_LAMBDA) * (signal - departure.now)
-        size = now if now * departure.size > departure.size**2 else departure.size
-        back = np.clip(self.wandered(slot), abs(size) * tuning.LEAST_RETURN, abs(size) / 2)
-        back = float(back) if self.limit else departure.back
+        return self._at(now, slot)
+
+    def measured(self, rows: Floats, slot: int) -> "Hold":
+        """Afresh from these rows, as after a stop."""
+        now = self.departure.over(rows)
+        return self._at(now, slot) if now == now else self
+
+    def _at(self, now: float, slot: int) -> "Hold":
+        departure = self.departure
+        # It has grown only by what is more than noise, or noise alone could bring it back.
+        sign = 1.0 if departure.size >= 0 else -1.0
+        size = sign * max(abs(departure.size), sign * now - self.limit / 2)
+        back = departure.back
+        if self.limit:
+            back = min(max(self.wandered(slot), abs(size) * tuning.LEAST_RETURN), abs(size) / 2)
         return self._replace(departure=departure._replace(size=size, now=now, back=back))
 
     def wandered(self, slot: int) -> float:

@@ -19,7 +19,7 @@ from offnorm.models.ranges import BLOCK_ROWS
 from offnorm.models.rows import Floats, Ints, Rows
 from offnorm.models.scores import Explanation, Reason, Scores
 from offnorm.models.scoring import changes as changing
-from offnorm.models.scoring.alarm import Condition, Judge, Pause
+from offnorm.models.scoring.alarm import Condition, Judge, Pause, Standing
 from offnorm.models.scoring.changes import Changes
 from offnorm.models.scoring.identify import Belief, identify
 from offnorm.models.scoring.recent import RECENT_ROWS, Piece, extended
@@ -54,7 +54,7 @@ def score(model: "Model", rows: Rows, state: State, explain: bool) -> tuple[Scor
         block.score_run(run)
     if out.explanation is not None and values is not raw:
         # In the terms of the reading, so that a counter is expected to read so much.
-        out.explanation.expected += raw - values
+        out.explanation.expected += np.nan_to_num(raw - values, posinf=0.0, neginf=0.0)
     return out, State(
         slots.item(-1),
         tags,
@@ -101,16 +101,18 @@ class _Block:
     def _begin(self, run: Run) -> None:
         model, judge = self._model, self.judge
         if run.ends:
-            judge.condition, self.belief, self.transition = Condition(), Belief(), Transition()
+            judge.condition = Condition() if model.batch else judge.condition.stopped()
+            self.belief, self.transition = Belief(), Transition()
         if run.changed:
             leaving = -1 if model.knows(run.label) else self.belief.mode
             self.transition = Transition(model.mode_change_rows, leaving)
-            judge.condition = judge.condition if judge.condition.open else Condition()
+            judge.condition = judge.condition if judge.condition.open else judge.condition.stopped()
         if run.fresh:
             # A gap must not wipe out a batch's past, or the evidence for a standing alarm.
             if not (model.batch or judge.condition.open) or run.ends or run.changed:
                 self.memory = _FRESH
             self.lost = max(self.lost + run.skipped, 1)
+            judge.condition = judge.condition.unseen_for(max(run.skipped, 0))
         if run.position >= 0:
             self._out.position[run.start : run.stop] = (
                 np.arange(run.stop - run.start) + run.position
@@ -147,7 +149,8 @@ class _Block:
                 left=max(self.transition.left - (stop - start), 0)
             )
         if reason is Reason.NOT_RUNNING:
-            self.judge.condition, self.belief, self.transition = Condition(), Belief(), Transition()
+            self.judge.condition = self.judge.condition.stopped()
+            self.belief, self.transition = Belief(), Transition()
             self.memory, self.stopped = _FRESH, not self._model.batch
         self.judge.unscored(start, stop)
 
@@ -228,12 +231,16 @@ class _Block:
             each._replace(departure=each.departure.rebased(step)) for each in self.changes.items
         )
         self.changes = Changes.of(items, self.changes.widening)
-        if (standing := condition.standing) is not None:
+
+        def rebased(standing: Standing) -> Standing:
             held = (
                 each._replace(departure=each.departure.rebased(step)) for each in standing.holds
             )
-            standing = standing._replace(holds=tuple(held))
-        self.judge.condition = condition._replace(standing=standing, before=None)
+            return standing._replace(holds=tuple(held))
+
+        # The way into this mode is no fault of its own, so new holds start from its level.
+        before = mode.level if condition.open and left is not mode else None
+        self.judge.condition = condition.mapped(rebased)._replace(before=before)
 
     def _run_monitors(self, mode: Mode, step: str, values: Floats, at: slice) -> Piece:
         model, out, (monitors, lagged, recent, blame, since) = self._model, self._out, self.memory
@@ -285,7 +292,7 @@ class _Block:
         if pause is Pause.STEADY:
             assert condition.standing is not None
             z, slot = piece.history(row, min(condition.age, RECENT_ROWS)), self._slots.item(row)
-            slots, since = np.arange(slot + 1 - len(z), slot + 1), slot + 1 - condition.age
+            slots, since = np.arange(slot + 1 - len(z), slot + 1), condition.standing.onset
             actual = self.changes.actual(mode, z)
             self.changes = changing.settled(
                 self.changes, mode, z, slots, condition.standing.holds, condition.blamed, since

@@ -19,7 +19,7 @@ from offnorm.models.training.mode_matching import accept, borrowing_no_more, inh
 from offnorm.models.training.passages import NOWHERE, STOPPED, Passage
 from offnorm.models.training.report import named, recurrence
 from offnorm.models.training.sorting import Sorted, own_moves, sort
-from offnorm.models.training.upsets import abnormal_batches, episodes
+from offnorm.models.training.upsets import abnormal_batches, episodes, is_present_state
 from offnorm.models.transitions import Transitions
 
 _NEW_TAG_SHARE = 0.25
@@ -155,11 +155,16 @@ def _set_upsets_aside(group: Group, plan: Plan, aside: Aside) -> list[Recurrence
     """Marks the upsets, and gives those that recur. They are kept, in case they recur later."""
     examples, recurring = group.examples, []
     if examples.is_batch:
-        why, bad = Why.ABNORMAL_BATCH, abnormal_batches(examples, plan.least_spread(examples))
+        unlike = sum(len(rows) for why, rows in aside if why is Why.UNLIKE_BATCHES)
+        why = Why.ABNORMAL_BATCH
+        bad = abnormal_batches(examples, plan.least_spread(examples), unlike)
     else:
         why, (bad, again) = Why.UPSET, np.zeros((2, len(examples)), np.bool_)
         missing = np.isnan(examples.values[:, plan.watched])
-        found = episodes(own_moves(examples, plan), missing, examples.fresh)
+        found = episodes(x := own_moves(examples, plan), missing, examples.fresh)
+        if found and is_present_state(last := found[-1], x):
+            what = f"A lasting move of {plan.tags[plan.watched[found.pop().tag]]}"
+            recurring.append(recurrence(what, examples, np.arange(len(x)) >= last.start))
         for each in found:
             (again if each.recurs else bad)[each.start : each.stop] = True
         if leading := sorted({plan.watched[each.tag] for each in found if each.recurs}):

@@ -2,21 +2,19 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from offnorm.models import tuning
-from offnorm.models.context import fit_context, level_of
+from offnorm.models.context import Context, fit_context, level_of
+from offnorm.models.drift import unseen_drift, wander_factor
 from offnorm.models.examples import NO_TIME, Examples
-from offnorm.models.gaussian import fill
 from offnorm.models.limits import (
     Budget,
-    drift_directions,
     effective_sample_size,
     kde_limit,
-    plant_memory,
     pooled_limit,
-    wander_factor,
 )
 from offnorm.models.mode import Mode, Section
 from offnorm.models.monitors.protocol import Fitted, Method, Training
@@ -25,11 +23,35 @@ from offnorm.models.ranges import fit_range
 from offnorm.models.rows import Flags, Floats, Ints
 from offnorm.models.scaling import Trajectory, fit_trajectory, moments
 from offnorm.models.training.clusters import outlines, without_gaps
+from offnorm.models.training.filling import filled
 from offnorm.models.training.groups import SECTION_TAGS, Group, Plan
 from offnorm.models.training.resting import resting_noise
 
+_MOST_MISSING = 0.8
+_STILL_SD = 1e-3
+_CHANCE_LIKENESS, _MARGIN_PER_LIKENESS = 0.1, 6.0
+_AMPLE_BATCHES = 40
+"""A longer history has seen most of the drift from batch to batch."""
 _BIASES = 2.0 ** np.arange(-8, 10, 0.25)
 """The biases that are tried on each tag, in its standard deviations."""
+
+
+class _Scaled(NamedTuple):
+    """z:    (n, tags), the rows standardised, less what the context explains.
+    part:    (n,), as in `Training`.
+    resting: (tags,), those that got extra variance because they rest in batches.
+    """
+
+    trajectory: Trajectory
+    context: Context | None
+    z: Floats
+    part: Floats
+    resting: Flags
+
+    @property
+    def spread(self) -> Floats:
+        left = 1.0 if self.context is None else self.context.remainder
+        return np.asarray(self.trajectory.spread[0] * left)
 
 
 def learn_mode(
@@ -38,59 +60,22 @@ def learn_mode(
     """The mode, and which tags (tags,) got extra variance because they rest in batches."""
     reference = plan.bounded(group.examples)
     examples = reference.learned
-    least_spread = plan.least_spread(examples)
-    trajectory = fit_trajectory(examples, least_spread)
-    blurred, resting = examples, np.zeros(len(least_spread), dtype=np.bool_)
-    if examples.is_batch and (noise := resting_noise(examples, trajectory, plan.watched)).any():
-        blurred = replace(examples, values=examples.values + noise)
-        resting |= noise.any(axis=0)
-        trajectory = fit_trajectory(blurred, least_spread)
-    z, part = _standardised(blurred, trajectory, least_spread)
-    context = None
-    if len(plan.drivers):
-        fresh = None if examples.is_batch else examples.fresh
-        context = fit_context(z, plan.drivers, plan.set_points, fresh)
-        before = group.earlier.context if group.earlier else None
-        datum = context.datum if before is None else before.datum
-        context = replace(context, datum=np.where(np.isnan(datum), trajectory.centre[0], datum))
-        z = context.removed(z, examples.fresh)
-    spread = trajectory.spread[0] * (1.0 if context is None else context.remainder)
-    # Noise stands in for a tag that stood still, so that no monitor has an empty direction.
-    present = np.isnan(z).mean(axis=0) < 0.8
-    still = moments(z)[1] < 1e-3
-    z[:, still] = np.random.default_rng(0).standard_normal((len(z), still.sum()))
-    places = trajectory.places_of(examples) if examples.is_batch else np.zeros_like(examples.step)
-    if examples.is_batch:
-        margin = _campaign_margin(examples, z[:, plan.watched])
-        trajectory = replace(trajectory, spread=trajectory.spread * margin)
+    trajectory, context, z, _, resting = scaled = _scaled(examples, plan, group.earlier)
+    present = np.isnan(z).mean(axis=0) < _MOST_MISSING
     groups = _groups(z, plan.watched[present[plan.watched]])
     methods = [method(name) for name in plan.settings.monitors_for(batch=examples.is_batch)]
+    share = 1 / len(groups) / sum(len(each.statistics) for each in methods)
     sections, ranges, wandering, exceeded = [], [], [], np.zeros(len(z), dtype=np.bool_)
     sensitivity = np.full(z.shape[1], np.inf)
     for watched in groups:
-        columns = np.concatenate([watched, plan.context])
-        x, tags = _filled(z[:, columns]), len(watched)
-        sample_size, drift = np.full(tags, np.inf), np.zeros((0, len(columns)))
+        data, wanders = _training(examples, scaled, watched, plan, share, group.drift_sd)
+        section, above = _section(data, np.concatenate([watched, plan.context]), methods)
         if not examples.is_batch:
-            sample_size = effective_sample_size(x[:, :tags])
-            drift = _drift(x, sample_size < tuning.STEADY_SAMPLE_SIZE)
-            in_units = x[:, :tags] * spread[watched] + level_of(trajectory, context)[watched]
+            in_units = data.z * scaled.spread[watched] + level_of(trajectory, context)[watched]
             ranges.append(fit_range(in_units, watched, plan.turn[watched]))
-        if group.drift_sd is not None:
-            drift = np.vstack([drift, np.diag(group.drift_sd[columns])])
-        batch = np.unique(examples.batch, return_inverse=True)[1] if examples.is_batch else None
-        share = 1 / len(groups) / sum(len(each.statistics) for each in methods)
-        budget = Budget.of(batch, len(x), plan.settings, share)
-        if not examples.is_batch:
-            budget = replace(budget, widening=wander_factor(x[:, :tags]))
-        length, turn = len(trajectory.centre), plan.turn[columns] / spread[columns]
-        data = Training(
-            x[:, :tags], x[:, tags:], examples.fresh, places, length, part, drift, turn, budget
-        )
-        section, above = _section(data, columns, methods)
-        sensitivity[watched] = _sensitivity(section, places, trajectory.spread[:, watched])
+        sensitivity[watched] = _sensitivity(section, data.places, trajectory.spread[:, watched])
         sections.append(section)
-        wandering.append(watched[sample_size < tuning.STEADY_SAMPLE_SIZE])
+        wandering.append(watched[wanders])
         exceeded |= above
         done(len(sections) / len(groups))
     times = examples.time[examples.time != NO_TIME]
@@ -112,6 +97,66 @@ def learn_mode(
     return mode, resting
 
 
+def _scaled(examples: Examples, plan: Plan, earlier: Mode | None) -> _Scaled:
+    least_spread = plan.least_spread(examples)
+    trajectory = fit_trajectory(examples, least_spread)
+    resting = np.zeros(len(least_spread), dtype=np.bool_)
+    if examples.is_batch and (noise := resting_noise(examples, trajectory, plan.watched)).any():
+        examples, resting = replace(examples, values=examples.values + noise), noise.any(axis=0)
+        trajectory = fit_trajectory(examples, least_spread)
+    z, part = _standardised(examples, trajectory, least_spread)
+    context = None
+    if len(plan.drivers):
+        fresh = None if examples.is_batch else examples.fresh
+        context = fit_context(z, plan.drivers, plan.set_points, fresh)
+        datum = (earlier.context if earlier and earlier.context else context).datum
+        context = replace(context, datum=np.where(np.isnan(datum), trajectory.centre[0], datum))
+        z = context.removed(z, examples.fresh)
+    # Noise stands in for a tag that stood still, so that no monitor has an empty direction.
+    still = (moments(z)[1] < _STILL_SD) & (np.isnan(z).mean(axis=0) < _MOST_MISSING)
+    z[:, still] = np.random.default_rng(0).standard_normal((len(z), still.sum()))
+    if examples.is_batch:
+        margin = _campaign_margin(examples, z[:, plan.watched])
+        trajectory = replace(trajectory, spread=trajectory.spread * margin)
+    return _Scaled(trajectory, context, z, part, resting)
+
+
+def _training(
+    examples: Examples,
+    scaled: _Scaled,
+    watched: Ints,
+    plan: Plan,
+    share: float,
+    drift_sd: Floats | None,
+) -> tuple[Training, Flags]:
+    """What one section's monitors learn from, and which of its tags wander."""
+    columns, tags = np.concatenate([watched, plan.context]), len(watched)
+    x = filled(scaled.z[:, columns], examples.fresh)
+    if examples.is_batch:
+        wanders, drift = np.zeros(tags, np.bool_), np.zeros((0, len(columns)))
+        places = scaled.trajectory.places_of(examples)
+        batch = np.unique(examples.batch, return_inverse=True)[1]
+        budget = Budget.of(batch, len(x), plan.settings, share)
+    else:
+        wanders = effective_sample_size(x[:, :tags]) < tuning.STEADY_SAMPLE_SIZE
+        drift, places = unseen_drift(x, wanders), np.zeros_like(examples.step)
+        budget = Budget.of(None, len(x), plan.settings, share)
+        budget = replace(budget, widening=wander_factor(x[:, :tags]))
+    data = Training(
+        z=x[:, :tags],
+        context=x[:, tags:],
+        fresh=examples.fresh,
+        places=places,
+        length=len(scaled.trajectory.centre),
+        part=scaled.part,
+        drift=drift if drift_sd is None else np.vstack([drift, np.diag(drift_sd[columns])]),
+        turn=plan.turn[columns] / scaled.spread[columns],
+        set_points=np.isin(watched, plan.set_points),
+        budget=budget,
+    )
+    return data, wanders
+
+
 def _standardised(
     examples: Examples, trajectory: Trajectory, least_spread: Floats
 ) -> tuple[Floats, Floats]:
@@ -127,23 +172,15 @@ def _standardised(
     return z.clip(-30, 30), batch / (batch[-1] + 1)
 
 
-def _drift(x: Floats, wanders: Flags) -> Floats:
-    """(directions, columns): how the levels may yet drift, together and each by itself."""
-    together = drift_directions(x)
-    # In a plant with a long memory, tags that have drifted together may have done so by chance.
-    chance = np.clip(plant_memory(x[:, : len(wanders)]) / 2 - 1, 0, 1)
-    alone = np.linalg.norm(together, axis=0) * chance * tuning.LONE_DRIFT
-    alone[: len(wanders)] *= wanders
-    return np.vstack([together, np.diag(alone)[alone > 0]])
-
-
 def _campaign_margin(examples: Examples, z: Floats) -> float:
     """When each batch resembles the one before, the plant is drifting and will drift further."""
     outline = outlines(examples, without_gaps(z))[0]
     outline -= outline.mean(axis=0)
     likeness = float((outline[1:] * outline[:-1]).sum() / ((outline**2).sum() + 1e-12))
-    # Chance alone gives a little, and a long history has seen most of the drift.
-    return 1 + min(max(6 * (likeness - 0.1), 0.0), 0.6) * min(40 / len(outline), 1)
+    margin = np.clip(
+        _MARGIN_PER_LIKENESS * (likeness - _CHANCE_LIKENESS), 0, tuning.CAMPAIGN_MARGIN
+    )
+    return 1 + float(margin) * min(_AMPLE_BATCHES / len(outline), 1)
 
 
 def _groups(z: Floats, watched: Ints) -> list[Ints]:
@@ -157,23 +194,6 @@ def _groups(z: Floats, watched: Ints) -> list[Ints]:
     distances = (1 - np.abs(x.T @ x))[np.triu(np.ones((len(watched),) * 2, dtype=np.bool_), 1)]
     order = watched[leaves_list(linkage(np.maximum(distances, 0), "average"))]
     return [np.sort(part) for part in np.array_split(order, -(-len(order) // SECTION_TAGS))]
-
-
-def _filled(z: Floats) -> Floats:
-    """Missing values replaced by their expectation given the row before and the other tags."""
-    missing = np.isnan(z)
-    if not missing.any():
-        return z
-    filled, tags = without_gaps(z), z.shape[1]
-    complete = ~(missing | np.roll(missing, 1, axis=0)).any(axis=1)
-    rows = complete if complete.sum() > 10 * tags else np.ones_like(complete)
-    pairs = np.hstack([filled, np.vstack([filled[:1], filled[:-1]])])
-    covariance = pairs[rows].T @ pairs[rows] / rows.sum() + 1e-4 * np.eye(2 * tags)
-    precision = np.linalg.inv(covariance)
-    # An expectation is calmer than the value that it stands for, so it gets that noise back.
-    noise = np.random.default_rng(0).standard_normal(z.shape) / np.sqrt(precision.diagonal()[:tags])
-    pairs[:, :tags] = z
-    return np.asarray(fill(pairs, precision)[:, :tags] + noise * missing)
 
 
 def _section(data: Training, columns: Ints, methods: list[Method]) -> tuple[Section, Flags]:
@@ -198,11 +218,10 @@ def _limits(fitted: Fitted, data: Training) -> Floats:
     count, budget = fitted.held_out.shape[1], data.budget
     if fitted.calibrated:
         return np.ones(count)
-    # T² and SPE rise together, so they pool their rates. They are squares, and so is the margin.
-    budget = replace(budget, false_rate=count * budget.false_rate, margin=budget.margin**0.5)
     if data.length > 1:
         # Held-out batches are a fair sample of those to come, which a stretch of time is not.
-        return np.array([kde_limit(each, budget.false_rate) for each in fitted.held_out.T])
+        # T² and SPE rise together, so they pool their rates.
+        return np.array([kde_limit(each, count * budget.false_rate) for each in fitted.held_out.T])
     return np.array([pooled_limit(each, budget) for each in fitted.held_out.T])
 
 

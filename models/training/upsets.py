@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from offnorm.models import tuning
+from offnorm.models.drift import wander_factor
 from offnorm.models.examples import Examples
 from offnorm.models.gaussian import moving_mean, spans
 from offnorm.models.rows import Flags, Floats
@@ -16,7 +17,7 @@ _STILL_FACTOR = 10
 """Where rows stand still more often than this, a standstill is so many times the usual length."""
 
 # The core is the calmest share of the history. It is taken as normal while the rest is judged.
-_CORE, _BATCH_CORE = 0.7, 0.8
+_CORE, _BATCH_CORE, _MOST_BATCH_CORE = 0.7, 0.8, 0.95
 _AMPLE_ROWS, _AMPLE_CORE = 1000, 0.6
 """A longer history can spare more rows, so that a fault may fill a third of it."""
 _ROUNDS = 3
@@ -38,6 +39,7 @@ _WIDESPREAD, _APART = 0.4, 0.1
 _MOST_ASIDE, _RESTLESS_ASIDE, _BRIEF_ASIDE = 0.4, 0.15, 0.05
 """The share that upsets may take, less if `_RESTLESS_EPISODES` are widespread, and else."""
 _RESTLESS_EPISODES = 4
+_LASTING_SHARE, _PLAIN_WANDER = 0.1, 2.0
 
 
 def standstills(values: Floats, blind: Flags) -> Flags:
@@ -98,6 +100,15 @@ def episodes(x: Floats, missing: Flags, fresh: Flags) -> list[Episode]:
     return _unless_restless(found, len(x))
 
 
+def is_present_state(episode: Episode, x: Floats) -> bool:
+    """Whether a plant that wanders has moved on for good. In a steady one, that is a fault."""
+    if episode.stop < len(x) or episode.rows < _LASTING_SHARE * len(x):
+        return False
+    earlier = x[: episode.start]
+    earlier = earlier[:, earlier.std(axis=0) > 0]
+    return bool(earlier.size) and wander_factor(earlier / earlier.std(axis=0)) > _PLAIN_WANDER
+
+
 def _unbroken(start: int, stop: int, fresh: Flags) -> tuple[int, int]:
     """The rows without any that the averaging alone has carried across a break in time."""
     breaks = start + 1 + np.flatnonzero(fresh[start + 1 : stop])
@@ -156,8 +167,12 @@ def _unrest(x: Floats) -> Floats:
     return size
 
 
-def abnormal_batches(examples: Examples, least_spread: Floats) -> Flags:
-    """The rows of batches in which some tag lies far from the calm majority for long."""
+def abnormal_batches(examples: Examples, least_spread: Floats, unlike_rows: int) -> Flags:
+    """The rows of batches in which some tag lies far from the calm majority for long.
+
+    The core is a share of the whole history, so the `unlike_rows` that are set aside count too.
+    """
+    share = min(_BATCH_CORE * (1 + unlike_rows / len(examples)), _MOST_BATCH_CORE)
     _, starts, batch = np.unique(examples.batch, return_index=True, return_inverse=True)
     lengths = np.diff(starts, append=len(batch))
     core = np.ones(len(starts), dtype=np.bool_)
@@ -165,5 +180,5 @@ def abnormal_batches(examples: Examples, least_spread: Floats) -> Flags:
         z = fit_trajectory(examples.take(core[batch]), least_spread).standardise(examples)
         squares = np.minimum(np.nan_to_num(z) ** 2, _FARTHEST_BATCH_SD**2)
         size = (np.add.reduceat(squares, starts) / lengths[:, None]).max(axis=1)
-        core = size <= np.quantile(size, _BATCH_CORE, method="higher")
+        core = size <= np.quantile(size, share, method="higher")
     return np.asarray((size > _ABNORMAL_BATCH * (1 + _FEW_BATCHES / core.sum()))[batch])

@@ -29,9 +29,9 @@ def relabelled(rows, where, **controls):
 
 
 def test_batches_of_uneven_length_rarely_alarm(batch_model):
-    scores = scored(batch_model, batches(60, seed=2, uneven=3))
+    scores = scored(batch_model, batches(200, seed=2, uneven=3))
     assert (scores.index > 1).mean() < 0.01
-    assert raised(scores.alarm) <= 2
+    assert raised(scores.alarm) <= 6
 
 
 def test_the_envelope_follows_the_trajectory(batch_model):
@@ -59,9 +59,10 @@ def test_a_plain_overrun_alarms_and_blames_no_tag(batch_model):
     np.testing.assert_allclose(scores.index, (scores.statistics / scores.limits).max(axis=1))
 
 
-def test_a_count_of_batches_is_not_watched():
-    model = train(with_tag(batches(10, seed=1), "count", np.arange(600) // 60))
-    assert list(model.watched) == list(range(8))
+def test_a_count_of_batches_raises_nothing_as_it_grows():
+    model = train(with_tag(batches(20, seed=1), "count", np.arange(1200) // 60))
+    later = with_tag(batches(5, seed=2), "count", 500 + np.arange(300) // 60)
+    assert not scored(model, later).alarm.any()
 
 
 @pytest.mark.parametrize(("each", "gap", "found"), [(12, 3.8, 1), (12, 8, 2), (200, 3.8, 2)])
@@ -165,7 +166,7 @@ def test_a_long_hole_in_batches_that_drift_apart_raises_nothing(tags):
 
 
 def test_batches_too_long_to_learn_are_refused(monkeypatch):
-    monkeypatch.setattr("offnorm.models.training.learning._SECTION_CELLS", 1000)
+    monkeypatch.setattr("offnorm.models.training.groups._SECTION_CELLS", 1000)
     with pytest.raises(ModelError, match="longer period"):
         train(batches(9, seed=1))
 

@@ -7,6 +7,7 @@ import pytest
 
 from offnorm.models.rows import UNKNOWN
 from offnorm.models.scores import Reason
+from offnorm.models.scoring.following import with_open_alarm
 from tests.support.toy_plants import (
     PERIOD,
     above,
@@ -102,6 +103,14 @@ def test_losing_rows_does_not_clear_the_alarm_of_a_faint_fault(model, loss):
     assert scored(model, rows).alarm[250:].all()
 
 
+@pytest.mark.parametrize("healthy", ["t0", "t1", "t3", "t4", "t5", "t6", "t7"])
+def test_a_healthy_tag_that_is_back_just_after_anothers_fault_raises_nothing(model, healthy):
+    rows = added(continuous(500, seed=2), "t2", 8, slice(100, 200))
+    scores = scored(model, added(rows, healthy, np.nan, slice(195, 255)))
+    assert scores.announced.sum() == 1
+    assert not scores.alarm[250:].any()
+
+
 def test_a_stop_ends_the_alarm(model):
     rows = labelled(added(continuous(60, 2), "t2", 8), running=["1"] * 40 + ["0"] * 20)
     scores = scored(model, rows)
@@ -117,8 +126,8 @@ def test_after_a_gap_scoring_starts_afresh(model):
 
 
 def test_a_restored_alarm_waits_for_its_tag(model):
-    state = model.with_open_alarm(model.start(), ["t2", "a tag since removed"])
-    assert model.blamed(state) == ("t2",)
+    state = with_open_alarm(model, model.start(), ["t2", "a tag since removed"])
+    assert state.condition.blamed == (2,)
     rows = continuous(50, seed=2)
     assert model.score(added(rows, "t2", np.nan), state)[1].alarm_open
     assert not model.score(rows, state)[1].alarm_open

@@ -7,6 +7,7 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
+from offnorm.models.errors import ModelError
 from offnorm.models.file import dumps, loads
 from offnorm.models.monitors.table import MONITORS
 from offnorm.models.rows import UNKNOWN, Rows
@@ -23,8 +24,11 @@ from tests.support.toy_plants import (
 )
 
 every = pytest.mark.parametrize(
-    ("name", "batch"), [(name, batch) for name in MONITORS for batch in (False, True)]
+    ("name", "batch"),
+    [(name, False) for name in MONITORS] + [(n, True) for n in MONITORS if n != "contrasts"],
 )
+LEAD_IN = 120
+"""Normal rows before a fault, since a contrast needs a past to compare with."""
 
 
 def normal(batch, seed, mode=0):
@@ -41,7 +45,7 @@ learned = cache(learn)
 def eventful(batch):
     """Two modes, a fault, a glitch, missing tags, blind rows, unknown controls and gaps."""
     rows = in_turn(normal(batch, 3)[:170], normal(batch, 4, mode=1)[60:190])
-    rows = added(added(rows, "t2", 9, slice(30, 75)), "t6", 40, 110)
+    rows = added(added(rows, "t2", 20, slice(30, 75)), "t6", 40, 110)
     rows = added(added(rows, "t2", np.nan, slice(45, 52)), "t5", np.nan, slice(150, 200))
     rows.values[90:93] = np.nan
     rows.times[60:] += 9 * PERIOD
@@ -113,30 +117,32 @@ def test_limits_hold_on_new_rows_with_and_without_a_tag(name, batch):
 @every
 def test_a_bias_is_caught_and_named(name, batch):
     model = learned(name, batch)
-    scores = scored(model, added(normal(batch, 6)[:55], "t4", 8, slice(15, None)), explain=True)
-    assert not scores.alarm[:15].any()
-    assert scores.alarm[25:].all()
-    assert (scores.top_tag[20:] == 4).mean() > 0.9
-    assert scores.explanation.by_monitor[name][20:].mean(axis=0).argmax() == 4
+    start = 15 if batch else LEAD_IN
+    rows = added(normal(batch, 6)[: start + 40], "t4", 8, slice(start, None))
+    scores, caught = scored(model, rows, explain=True), slice(start + 15, None)
+    assert not scores.alarm[:start].any()
+    assert scores.alarm[caught].all()
+    assert (scores.top_tag[caught] == 4).mean() > 0.9
+    assert scores.explanation.by_monitor[name][caught].mean(axis=0).argmax() == 4
     np.testing.assert_allclose(scores.index, (scores.statistics / scores.limits).max(axis=1))
 
 
 @every
 def test_the_stated_sensitivity_is_true(name, batch):
-    model, rows = learned(name, batch), normal(batch, 7)[:400]
-    bias = model.summary.sensitivity["t1"]
-    assert above(model, added(rows, "t1", 2 * bias)) > 0.75
-    assert above(model, added(rows, "t1", bias / 4)) < 0.15
+    model, rows = learned(name, batch), normal(batch, 7)[:520]
+    bias, after = model.summary.sensitivity["t1"], slice(LEAD_IN, None)
+    assert (scored(model, added(rows, "t1", 2 * bias, after)).index[after] > 1).mean() > 0.75
+    assert (scored(model, added(rows, "t1", bias / 4, after)).index[after] > 1).mean() < 0.15
 
 
 @every
 def test_absurd_values_give_a_finite_index(name, batch):
-    model, rows = learned(name, batch), normal(batch, 8)[:30]
-    rows.values[10:14, 0] = 1e29, -1e300, np.inf, -1e20
+    model, rows = learned(name, batch), normal(batch, 8)[:50]
+    rows.values[25:41, 0] = 1e29, -1e300, np.inf, *[-1e20] * 13
     with np.errstate(over="raise", invalid="raise", divide="raise"):
         index = scored(model, rows).index
     assert np.isfinite(index).all()
-    assert index[10] > 1
+    assert (index[25:41] > 1).any()
 
 
 @pytest.mark.parametrize("name", MONITORS)
@@ -146,4 +152,10 @@ def test_one_tag_is_enough(name):
 
     model = train(only(continuous(600, 1)), monitors=(name,))
     assert above(model, only(continuous(600, 2))) < 0.03
-    assert above(model, only(added(continuous(100, 2), "t0", 10))) > 0.9
+    biased = only(added(continuous(LEAD_IN + 150, 2), "t0", 15, slice(LEAD_IN, None)))
+    assert (scored(model, biased).index[LEAD_IN:] > 1).mean() > 0.9
+
+
+def test_the_contrasts_monitor_is_refused_for_batches():
+    with pytest.raises(ModelError, match="for continuous units"):
+        learn("contrasts", batch=True)

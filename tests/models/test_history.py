@@ -20,6 +20,7 @@ from tests.support.toy_plants import (
     continuous,
     labelled,
     scored,
+    smooth_noise,
     timed,
     train,
     with_tag,
@@ -163,6 +164,15 @@ def test_scoring_names_a_missing_column(model):
     rows = continuous(5, seed=2)
     with pytest.raises(ModelError, match="'t0'"):
         scored(model, replace(rows, tags=("other", *rows.tags[1:])))
+
+
+@pytest.mark.parametrize(("wander", "learned"), [(0, False), (3, True)])
+def test_a_move_that_lasts_to_the_end_is_learned_only_in_a_plant_that_wanders(wander, learned):
+    slow = wander * smooth_noise(np.random.default_rng(0), (3000, 8), 0.999)
+    rows = added(timed(continuous(3000, seed=1).values + slow), "t2", 80, slice(2300, None))
+    summary = train(rows).summary
+    assert any("lasting move of t2" in each.what for each in summary.recurring) == learned
+    assert (summary.rows == 3000) == learned
 
 
 def dosed(count, seed):

@@ -4,10 +4,18 @@ import numpy as np
 import pytest
 from scipy import linalg, stats
 
+from offnorm.models.drift import drift_directions, wander_factor
 from offnorm.models.gaussian import fill
-from offnorm.models.limits import effective_sample_size, joint_limits, kde_limit
+from offnorm.models.limits import (
+    Budget,
+    control_limits,
+    effective_sample_size,
+    kde_limit,
+    student_bound,
+)
 from offnorm.models.monitors import mdngnpe, mpnmf
 from offnorm.models.monitors.innovations.predictor import NONE_MISSING
+from offnorm.models.settings import Settings
 from tests.support.toy_plants import continuous, smooth_noise
 
 
@@ -28,19 +36,60 @@ def test_a_slow_statistic_gets_a_wider_margin_than_the_same_values_shuffled():
     assert kde_limit(slow, 0.005) > 1.2 * kde_limit(rng.permutation(slow), 0.005)
 
 
-def test_effective_sample_size_tell_noise_from_a_trend():
+def test_effective_sample_size_tells_noise_from_a_trend():
     x = np.column_stack([np.random.default_rng(0).standard_normal(1000), np.arange(1000.0)])
     noise, trend = effective_sample_size(x)
     assert noise > 400
     assert trend < 3
 
 
-def test_statistics_share_one_budget_and_copies_cost_nothing():
-    held_out, fresh = np.random.default_rng(0).chisquare(4, (2, 20_000, 4))
-    limits = joint_limits(held_out, [False] * 4, 0.02)
-    assert 0.012 < (fresh > limits).any(axis=1).mean() < 0.022
-    copies = joint_limits(held_out[:, [0, 0, 0]], [False] * 3, 0.02)
-    assert copies == pytest.approx(kde_limit(held_out[:, 0], 0.02))
+def test_students_bound_is_the_normal_one_for_many_samples_and_wider_for_few():
+    many, few = student_bound(np.array([1e9, 3.0]), 0.001)
+    assert many == pytest.approx(stats.norm.isf(0.001), rel=1e-4)
+    assert few > 2 * many
+
+
+def limits_for(excess):
+    budget = Budget.of(None, len(excess), Settings(), share=1.0)
+    return control_limits(excess[:, None], np.ones((1, excess.shape[1])), budget)[0]
+
+
+def test_a_limit_lies_beyond_a_peak_that_recurs_but_not_beyond_a_lone_one():
+    excess = np.zeros((12_000, 3))
+    for start in range(500, 12_000, 1000):
+        excess[start : start + 10, 0] = 5.0
+    excess[7000:7010, 1] = 5.0
+    recurring, lone, calm = limits_for(excess)
+    assert recurring > 5
+    assert lone == calm == 1
+
+
+def test_a_peak_shorter_than_the_on_delay_sets_no_limit():
+    excess = np.zeros((12_000, 3))
+    excess[100::200] = 50.0
+    assert (limits_for(excess) == 1).all()
+
+
+def test_limits_widen_where_the_later_history_kept_outdoing_the_earlier():
+    rng = np.random.default_rng(0)
+    peaks = np.abs(smooth_noise(rng, (6000, 6), 0.9)) * np.geomspace(1, 100, 6000)[:, None]
+    shuffled = rng.permutation(peaks.reshape(-1, 50, 6)).reshape(peaks.shape)
+    assert (limits_for(peaks) > 1.5 * limits_for(shuffled)).all()
+
+
+def test_only_a_plant_with_a_long_memory_gets_wider_limits():
+    rng = np.random.default_rng(0)
+    assert wander_factor(smooth_noise(rng, (5000, 6), 0.3)) == 1
+    assert wander_factor(smooth_noise(rng, (5000, 6), 0.995)) > 5
+
+
+def test_a_drift_takes_along_only_the_tags_that_have_moved_with_it():
+    x = 0.2 * np.random.default_rng(0).standard_normal((2000, 3))
+    x[:, :2] += np.outer(np.linspace(-1.7, 1.7, 2000), [1, -1])
+    first = drift_directions(x)[0]
+    assert abs(first[0]) > 5
+    assert first[1] == pytest.approx(-first[0], rel=0.1)
+    assert abs(first[2]) < 0.05
 
 
 def test_a_missing_value_is_filled_with_its_regression_on_the_rest(z):

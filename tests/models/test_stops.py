@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.signal import lfilter
 
 from offnorm.models.scores import Reason
 from tests.support.toy_plants import (
@@ -162,10 +163,22 @@ def driven(count, seed):
 @pytest.mark.parametrize("context", [(), ("feed",)])
 def test_a_tag_may_follow_a_set_point_late(context):
     model = train(driven(4000, seed=1), context=context)
-    assert model.modes[0].context.poles[1] == 0.9
+    assert model.modes[0].context.poles[0, 1] == 0.9
     later = driven(2000, seed=2)
     assert not scored(model, later).alarm.any()
     assert scored(model, added(later, "t1", 3, slice(1900, None))).alarm[-1]
+
+
+def test_a_tag_may_follow_a_set_point_quickly_and_the_weather_slowly():
+    def outdoors(count, seed):
+        rows = driven(count, seed)
+        weather = 5 * np.sin(np.arange(count) / 23 + seed)
+        soaked = lfilter([0.05], [1, -0.95], weather)
+        return with_tag(added(rows, "t2", rows.values[:, -1] + soaked), "weather", weather)
+
+    model = train(outdoors(4000, seed=1), context=("weather",))
+    assert model.modes[0].context.poles[:, 2].tolist() == [0, 0.95]
+    assert not scored(model, outdoors(2000, seed=2)).alarm[100:].any()
 
 
 def test_a_set_point_as_context_does_not_hide_the_modes():

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from offnorm.models.monitors.innovations.predictor import LEVEL, RESIDUAL, SIGNALS, STATIC, TIED
-from offnorm.models.rows import Floats
+from offnorm.models.rows import Flags, Floats
 
 SQUARE, AUTOCOVARIANCE = SIGNALS, SIGNALS + 1
 """The residual times itself, and times the sum of a few predecessors."""
@@ -51,6 +51,24 @@ def average(
 ) -> Floats:
     """Turns weighted inputs into bounded moving averages, in place, and gives the last."""
     for row, decay in zip(inputs, decays, strict=False):
+        row += last * decay
+        last = np.maximum(np.minimum(row, high, out=row), low, out=row)
+    return last.copy()
+
+
+def average_with_gaps(
+    inputs: Floats, last: Floats, decays: Iterable[Floats], low: Floats, high: Floats, gone: Flags
+) -> Floats:
+    """As `average`, where the tags `gone` (n, tags) have no input.
+
+    The averages of a missing tag stand still if it leads all the others, so that its fault is not
+    forgotten. Otherwise they fade, since they may only have echoed another tag's fault.
+    """
+    holed = np.asarray(gone.any(axis=1))
+    for row, decay, missing, has_hole in zip(inputs, decays, gone, holed, strict=False):
+        if has_hole:
+            size = np.einsum("at,at->t", last, last)
+            decay = np.where(size > size.max(where=~missing, initial=0.0), 1.0, decay)
         row += last * decay
         last = np.maximum(np.minimum(row, high, out=row), low, out=row)
     return last.copy()

@@ -58,7 +58,8 @@ def fit(data: Training) -> Fitted:
     inputs, _ = averages.inputs_of(signals, np.zeros((lags, tags)))
     usual = np.maximum(inputs.mean(axis=0) * QUADRATIC, SOURCE[:, None] == SQUARE)
     inputs -= usual
-    budget = data.budget
+    # The rows just before absorb most of a plant's wander. The levels, which come last, do not.
+    budget = replace(data.budget, widening=data.budget.widening**tuning.LAGGED_WANDER_POWER)
     bound = np.zeros(usual.shape)
     # Rows that a residual remembers. The estimate is noisy, so only a plain excess counts.
     memory = np.ones(tags)
@@ -68,34 +69,38 @@ def fit(data: Training) -> Fitted:
         inputs[:, k] = _ewma(inputs[:, k], weight, data.fresh)
         bound[k] = _bound(inputs[:, k], source, weight, memory, budget.false_rate)
     if data.length == 1:
-        bound = _with_unseen(bound, data.drift @ _lasting_gain(predictor) / scale[0], count)
-    # Only the levels, which come last, are measured from a fixed baseline.
-    quick = replace(budget, widening=1.0)
+        bound = _with_unseen(bound, _drift_of_signals(predictor, data) / scale[0], count)
     sizes, limit = averages.sizes_of(inputs), np.zeros(usual.shape)
     for mine in (slice(*ends) for ends in pairwise([*FIRSTS, len(SOURCE)])):
-        limit[mine] = control_limits(
-            sizes[:, mine], bound[mine], budget if mine.stop == len(SOURCE) else quick
-        )
+        own = data.budget if mine.stop == len(SOURCE) else budget
+        limit[mine] = control_limits(sizes[:, mine], bound[mine], own)
     squares = signals[:, :tags] ** 2
-    shock = pooled_limit(squares.sum(axis=1), quick)
+    shock = pooled_limit(squares.sum(axis=1), budget)
     monitor = Innovations(predictor, scale, curvature, lambdas, usual, limit, shock, lags)
     return Fitted(monitor, monitor.statistics(squares, sizes / limit), calibrated=True)
 
 
-def _lasting_gain(predictor: Predictor) -> Floats:
-    """(columns, signals): how far each signal moves when one column has moved for good."""
+def _drift_of_signals(predictor: Predictor, data: Training) -> Floats:
+    """(directions, signals): how far each may yet move, as levels drift and slopes change."""
     operator = predictor.operator(0, np.zeros(0, np.int64))
-    return np.asarray(operator.reshape(-1, predictor.columns, operator.shape[1]).sum(axis=0))
+    by_lag = operator.reshape(-1, predictor.columns, operator.shape[1])
+    # A tag that has gone in one straight line has shown one slope, however many rows it has.
+    steps = np.diff(np.hstack([data.z, data.context]), axis=0)[~data.fresh[1:]]
+    slope = steps.mean(axis=0)
+    straightness = slope**2 / (np.mean(steps**2, axis=0) + 1e-300)
+    turns = tuning.SLOPE_DRIFT * straightness * slope
+    per_slope = np.tensordot(np.arange(len(by_lag)), by_lag, axes=1)
+    return np.vstack([data.drift @ by_lag.sum(axis=0), turns[:, None] * per_slope])
 
 
 def _with_unseen(bound: Floats, drift: Floats, rows: int) -> Floats:
     """The bounds, widened for drift (directions, signals) and for the misfit of a short history."""
-    reach = tuning.DRIFT_LIMIT * np.linalg.norm(drift, axis=0).reshape(SIGNALS, -1)
-    misfit, linear = (tuning.SHORT_HISTORY_ROWS / rows) ** 2, SOURCE < SQUARE
-    bound = bound.copy()
-    bound[linear] = np.hypot(
-        np.hypot(bound[linear], reach[SOURCE[linear]]), tuning.MISFIT_SD * misfit
-    )
+    reach = tuning.UNSEEN_SD * np.linalg.norm(drift, axis=0).reshape(SIGNALS, -1)
+    linear, bound = SOURCE < SQUARE, bound.copy()
+    # A lone tag has no relation to get wrong.
+    misfit = (tuning.SHORT_HISTORY_ROWS / rows) ** 2 * (bound.shape[1] > 1)
+    unseen = np.hypot(reach[SOURCE[linear]], tuning.UNSEEN_SD * misfit)
+    bound[linear] = np.hypot(bound[linear], unseen)
     bound[~linear] += reach[RESIDUAL] ** 2 + misfit
     return bound
 

@@ -87,11 +87,10 @@ class Innovations:
         if whole:
             last = averages.average(inputs, last, decays, _FLOOR, _CEILING)
         else:
-            # A missing tag's averages stand still, and say nothing until it is back.
-            present = ~np.isnan(seen[:, None, :tags])
-            inputs *= present
-            last = averages.average(inputs, last, np.where(present, decays, 1), _FLOOR, _CEILING)
-            inputs *= present
+            gone = np.isnan(seen[:, :tags])
+            inputs *= ~gone[:, None]
+            last = averages.average_with_gaps(inputs, last, decays, _FLOOR, _CEILING, gone)
+            inputs *= ~gone[:, None]
         sizes = averages.sizes_of(inputs)
 
         def blame() -> Floats:
