@@ -10,7 +10,7 @@ BLOCK_ROWS = 50
 """Excursions within a block of so many rows, or within one batch, are one event."""
 RECURRENCE_BLOCKS, MOST_RECURRENCES = 60, 4
 """A peak must have recurred once in so many blocks to set a limit, up to so many times."""
-MARGIN = 1.6
+MARGIN = 1.65
 """How far beyond that peak a limit lies, at the default `false_rate`."""
 FEW_BATCHES = 12
 """Batches are independent trials, so their margin shrinks with their number. It is 2 at so many."""
@@ -42,8 +42,8 @@ CAMPAIGN_MARGIN = 0.6
 """The most that a batch envelope widens, where each batch resembles the one before."""
 STEADY_MEMORY, MOST_WANDER = 4, 30
 """The rows that a steady plant remembers, and the most that a longer memory widens a limit."""
-LAGGED_WANDER_POWER = 0.5
-"""For a residual given the rows just before, that widening is raised to this power."""
+LAGGED_WANDER = 0.4
+"""The share of that widening that a residual needs, given the rows before or its partners."""
 
 # The contrasts monitor.
 STRIDE = 5
@@ -58,6 +58,8 @@ MIXTURE_COMPONENTS = 8
 """The most straight pieces that a curved relation is made of."""
 LEAST_CURVED_LIMIT = 3.0
 """In standard deviations of a curved relation's residual."""
+NOISE_MARGIN = 1.25
+"""Noise comes in bursts, so its limit lies so much further out."""
 LEAST_DIGITS = 1.5
 """No limit is less than so many steps of a tag's last digit."""
 
@@ -74,4 +76,3 @@ WOLF_ALARMS = 3
 """From so many alarms that cleared with no verdict, retraining may learn from them."""
 BRIEF_ROWS, TAG_ALARMS = 150, 2
 """It takes those no longer than so many rows, and those whose tag has led so many."""
-NZ = 1.25

@@ -296,10 +296,12 @@ class Judge:
     ) -> Standing:
         """Announces the alarm again if it is markedly worse, or has a second cause."""
         scores, known = self._scores, standing.known
-        # The index without holds, which grows with whatever a held tag wanders.
         level, tag = scores.index.item(row), scores.top_tag.item(row)
         if level <= 1:
             return standing._replace(news=0)
+        if standing.holds and self._quick is not None:
+            # A hold grows with whatever its tag wanders, which is no news.
+            level = max((scores.statistics[row, :-1] / scores.limits[row, :-1]).max(), 1.0)
         deviation = np.abs(piece.z[row - piece.start]) * piece.mode.blameable
         # A contrast that fires again after a calm spell has seen a new move.
         afresh = fired and slot - standing.fired > FAULT_ROWS

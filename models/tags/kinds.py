@@ -150,7 +150,9 @@ class Kinds:
 def is_among(values: Floats, codes: Floats) -> Flags:
     """Which values are one of the codes, even after a trip through a 32-bit float."""
     with np.errstate(over="ignore"):
-        return np.isin(values.astype(np.float32), codes.astype(np.float32))
+        values, codes = values.astype(np.float32), np.sort(codes.astype(np.float32))
+    # np.isin would cost as much as the rest of scoring one row.
+    return np.asarray(codes.searchsorted(values) < codes.searchsorted(values, "right"))
 
 
 def held(values: Floats, taken: Flags, first: Floats) -> Floats:

@@ -125,7 +125,7 @@ def _limits(
         else:
             bound = np.maximum(bound, least)
         limit[mine] = control_limits(sizes[:, mine], bound, budget, monitor.stride)
-    limit[-1] *= tuning.NZ
+    limit[-1] *= tuning.NOISE_MARGIN
     # To step is what a set point does.
     limit[:, data.set_points] = _UNUSED
     return limit

@@ -82,16 +82,16 @@ class Contrasts:
         seen = block.seen
         # Medians over unlike rows would break a tight relation, so a gap counts as its expectation.
         filled = seen if block.whole else np.hstack([block.z, seen[:, block.z.shape[1] :]])
-        rows = np.concatenate([rows, np.stack([seen, filled], axis=1)])
+        rows = np.concatenate([rows, _side_by_side(seen, filled)])
         ends = block.slots % stride == 0
-        if ends.any():
-            groups = rows[ends.nonzero()[0][:, None] + np.arange(stride + 1)]
+        if len(at := ends.nonzero()[0]):
+            groups = rows[at[:, None] + np.arange(stride + 1)]
             found, medians = self.contrasts(self.summarise(groups), medians)
             found, sizes = self.scaled(found, sizes)
             found, last = confirmed(found, last), found[-1:].copy()
             ratios = np.concatenate([ratios, found / self.limit])
             statistics = np.maximum.reduceat(ratios.max(axis=2), [0, KINDS, 2 * KINDS], axis=1)
-        latest = ends.cumsum()
+        latest = np.add.accumulate(ends, dtype=np.int64)
 
         def blame() -> Floats:
             return np.asarray((ratios * ratios).sum(axis=1)[latest])
@@ -99,7 +99,7 @@ class Contrasts:
         after = Memory(
             rows[count:].copy(), medians, sizes, last, ratios[-1:].copy(), statistics[-1:]
         )
-        return statistics[latest], blame, after
+        return statistics.take(latest, axis=0), blame, after
 
     def summarise(self, groups: Floats) -> Floats:
         """(n, 3, columns): each group's median, its curved residual, and its roughness.
@@ -110,7 +110,7 @@ class Contrasts:
         seen, median = groups[:, :, 0], median_of(groups[:, 1:, 1])
         if (missing := np.isnan(seen[:, 1:])).any():
             median[missing.mean(axis=1) > 0.5] = np.nan
-        return np.stack([median, self.mixture.residuals(median), self.roughness(seen)], axis=1)
+        return _side_by_side(median, self.mixture.residuals(median), self.roughness(seen))
 
     def roughness(self, groups: Floats) -> Floats:
         steps = np.abs(self._wrapped(groups[:, 1:] - groups[:, :-1]))
@@ -125,7 +125,7 @@ class Contrasts:
             filled = fill(own, precision) if np.isnan(own).any() else own
             found += [own, filled @ precision / precision.diagonal() + 0 * own, curved]
         found.append(lagged_mean(medians[:, 2], NOISE_MEDIANS, 0, count))
-        return np.abs(np.stack(found, axis=1)[:, :, :tags]), medians[count:].copy()
+        return np.abs(_side_by_side(*found)[:, :, :tags]), medians[count:].copy()
 
     def differences(self, medians: Floats, window: list[int], count: int) -> tuple[Floats, Floats]:
         """For the last `count`: the contrast of each tag, and that of its curved residual."""
@@ -149,9 +149,8 @@ class Contrasts:
         count, known = len(found), ~np.isnan(found)
         sizes = np.concatenate([earlier, np.where(known, found / self.usual, 1.0)])
         recent = lagged_mean(sizes, self.volatility_medians, self.reach, count)
-        return np.where(known, found, 0.0) / (recent + _CALM) ** self.volatility_power, sizes[
-            count:
-        ].copy()
+        scaled = np.where(known, found, 0.0) / (recent + _CALM) ** self.volatility_power
+        return scaled, sizes[count:].copy()
 
     def settled(self, z: Floats, place: int = 0) -> Floats:
         """The statistics just after a step of this size."""
@@ -207,6 +206,11 @@ class Contrasts:
             np.zeros((1, *self.limit.shape)),
             np.zeros((1, len(STATISTICS))),
         )
+
+
+def _side_by_side(*parts: Floats) -> Floats:
+    """As `np.stack(parts, axis=1)`, which is several times slower on a single row."""
+    return np.array(parts).swapaxes(0, 1)
 
 
 def confirmed(sizes: Floats, last: Floats) -> Floats:

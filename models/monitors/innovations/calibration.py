@@ -31,6 +31,7 @@ from offnorm.models.monitors.innovations.predictor import (
     LEVEL,
     RESIDUAL,
     SIGNALS,
+    STATIC,
     Predictor,
     straighten,
 )
@@ -58,8 +59,7 @@ def fit(data: Training) -> Fitted:
     inputs, _ = averages.inputs_of(signals, np.zeros((lags, tags)))
     usual = np.maximum(inputs.mean(axis=0) * QUADRATIC, SOURCE[:, None] == SQUARE)
     inputs -= usual
-    # The rows just before absorb most of a plant's wander. The levels, which come last, do not.
-    budget = replace(data.budget, widening=data.budget.widening**tuning.LAGGED_WANDER_POWER)
+    budget = replace(data.budget, widening=1.0)
     bound = np.zeros(usual.shape)
     # Rows that a residual remembers. The estimate is noisy, so only a plain excess counts.
     memory = np.ones(tags)
@@ -72,10 +72,12 @@ def fit(data: Training) -> Fitted:
         bound = _with_unseen(bound, _drift_of_signals(predictor, data) / scale[0], count)
     sizes, limit = averages.sizes_of(inputs), np.zeros(usual.shape)
     for mine in (slice(*ends) for ends in pairwise([*FIRSTS, len(SOURCE)])):
-        own = data.budget if mine.stop == len(SOURCE) else budget
-        limit[mine] = control_limits(sizes[:, mine], bound[mine], own)
+        limit[mine] = control_limits(sizes[:, mine], bound[mine], budget)
+    # The rows just before, or a tag's closest partners, absorb most of a plant's wander.
+    wander, absorbed = data.budget.widening, max(data.budget.widening * tuning.LAGGED_WANDER, 1.0)
+    limit *= np.where(np.isin(SOURCE, (STATIC, LEVEL)), wander, absorbed)[:, None]
     squares = signals[:, :tags] ** 2
-    shock = pooled_limit(squares.sum(axis=1), budget)
+    shock = pooled_limit(squares.sum(axis=1), replace(budget, widening=absorbed))
     monitor = Innovations(predictor, scale, curvature, lambdas, usual, limit, shock, lags)
     return Fitted(monitor, monitor.statistics(squares, sizes / limit), calibrated=True)
 
