@@ -1,6 +1,7 @@
 """The product's own commands, run in this process to spare their start-up."""
 
 import csv
+import gzip
 import io
 import json
 from collections.abc import Iterable, Sequence
@@ -32,7 +33,8 @@ def score(model: Path, *files: Path) -> list[dict[str, str]]:
 
 
 def read_lines(path: Path) -> list[list[str]]:
-    with path.open(newline="", encoding="utf-8") as file:
+    opener = gzip.open if path.suffix == ".gz" else open
+    with opener(path, "rt", newline="", encoding="utf-8") as file:
         return list(csv.reader(file))
 
 

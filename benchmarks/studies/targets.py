@@ -265,6 +265,20 @@ def nylon(bench: Bench) -> Result:
     return Result("Nylon, 40 batches", "3 % false on the later batches", measured, false <= 3)
 
 
+def tablet_press(bench: Bench) -> Result:
+    header, *rows = read_lines(bench.data / "batches/tablet-press.csv.gz")
+    at = header.index("batch")
+    early, late = (
+        write_lines(bench.scratch / name, [header, *(r for r in rows if int(r[at]) in numbers)])
+        for name, numbers in (("press-early.csv", range(100)), ("press-late.csv", range(100, 106)))
+    )
+    model = bench.train(early, "--batch-column", "batch", "--running-column", "running")
+    found = evaluate(model, late)
+    alarmed = len(found["normal_batches_alarmed"])
+    measured = f"{alarmed} of {found['normal_batches']}"
+    return Result("Tablet press", "at most 1 of the next 6 batches alarms", measured, alarmed <= 1)
+
+
 def diagnosis(bench: Bench) -> Result:
     """Both what the operator reads as the alarm is raised, and what is blamed most over 40 h."""
     folder, wrong = bench.data / "te-braatz", dict[int, str]()
@@ -338,6 +352,7 @@ TARGETS = {
     target.__name__.replace("_", "-"): target
     for target in (
         *(braatz, braatz_500, braatz_missing, modes, penicillin, skab, dupont, petrobras, nylon),
+        tablet_press,
         *(diagnosis, mpnmf, mdngnpe, fresh_te, fresh_te_500, long_normal, fresh_penicillin),
         *(dosing, ricker_500),
     )
