@@ -1,4 +1,4 @@
-"""The page on retraining. The reactor ran at another level for a while, and later had a fault."""
+"""The pages on retraining and on the back-test."""
 
 import json
 from pathlib import Path
@@ -30,7 +30,24 @@ def in_force():
     return next(each for each in versions if each["standing"] == "active")
 
 
+def test_backtest(folder):
+    first = (parse_time("2025-03-31T12:00Z") - START) // PERIOD
+    write_csv(folder / "year.csv", mixer_rows(1200, first=first, level=(900, 960, 8)))
+    write_csv(folder / "batches.csv", rows_from("2025-03-31T16:00Z", range(1, 20)))
+    Path("faults.csv").write_text("start,end,name\n2025-04-01 03:00,2025-04-01 04:00,steam trap")
+    Path("reactor.model").write_bytes(dumps(mixer_model()))
+    write_config(folder, "opc.tcp://127.0.0.1:1", unit_table("reactor", TAGS, "1m", learn_for="5h"))
+    with follow("backtest.md") as page:
+        assert "Faults caught 1 of 1" in page.run("--report")
+        assert "steam trap" in Path("year.html").read_text()
+        assert "1 supplied" in page.run("--model")
+        assert "1 learned" in page.run("--config")
+        assert "Idle" in page.run("--batch-column")
+        assert "0 by an engineer" in page.run("--review-after")
+
+
 def test_retraining(folder):
+    """The reactor ran at another level for a while, and later had a fault."""
     march = rows_from("2026-03-02T00:00Z", range(1735, 1745), level=(0, 330, 6))
     april = rows_from("2026-04-01T00:00Z", range(1745, 1753), speed=(200, 220, 8))
     tables = [

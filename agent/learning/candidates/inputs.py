@@ -8,7 +8,7 @@ from typing import Any
 from offnorm.agent.errors import OperationError
 from offnorm.agent.learning import spans
 from offnorm.agent.learning.candidates.archive import Archive
-from offnorm.agent.learning.candidates.false_alarms import forgiven, passing_changes
+from offnorm.agent.learning.candidates.false_alarms import forgiven
 from offnorm.agent.learning.details import Course, Details, Retirement
 from offnorm.agent.learning.job import Cause, Job, NoCandidate, Purpose, are_alike
 from offnorm.agent.learning.records import RecordReader
@@ -125,7 +125,7 @@ class JobInputs:
         if self.is_batch:
             return spans.merge((alarm.raised, alarm.raised) for alarm in counted)
         lead_ups = [spans.alarm_span(alarm, self.period, self.job.now) for alarm in counted]
-        return spans.merge([*lead_ups, *passing_changes(self.job.settled)])
+        return spans.merge(lead_ups)
 
     @cached_property
     def false_alarms(self) -> list[Alarm]:

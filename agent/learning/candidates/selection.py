@@ -10,7 +10,7 @@ import numpy as np
 
 from offnorm.agent.learning import spans
 from offnorm.agent.learning.candidates.archive import Batch, score, span_of
-from offnorm.agent.learning.candidates.false_alarms import without_offsets
+from offnorm.agent.learning.candidates.false_alarms import passing_changes, without_offsets
 from offnorm.agent.learning.candidates.inputs import JobInputs
 from offnorm.agent.learning.candidates.sample_filter import IN_ALARM, MARKED_BAD, SampleFilter
 from offnorm.agent.learning.candidates.steady_state import steady_parts
@@ -61,7 +61,8 @@ def select(
     false_alarms: those that are no reason to leave samples out.
     """
     job, archive = inputs.job, inputs.archive()
-    known, alarms = [(course.since, job.now)], inputs.alarm_spans(course, false_alarms)
+    known = [(course.since, job.now)]
+    alarms = spans.merge([*inputs.alarm_spans(course, false_alarms), *passing_changes(job.settled)])
     just_marked = spans.subtract([taught] if taught else [], inputs.bad)
     latest_marked = [] if only_taught else spans.overlap(inputs.normal, known)[-_MOST_MARKS:]
     normal = spans.overlap([*latest_marked, *just_marked], known)

@@ -15,7 +15,7 @@ from offnorm.models.settings import Settings
 from tests.support.agent import unit_table, write_config
 from tests.support.manual import offnorm
 from tests.support.mixer import PERIOD, TAGS, mixer_model, mixer_rows
-from tests.support.training import NAME, plant, training_bench
+from tests.support.training import NAME, learned, plant, training_bench
 
 END = 10_000
 
@@ -80,6 +80,20 @@ async def test_retraining_goes_on_through_a_change_and_does_not_end_it(tmp_path)
         assert [each.tag for each in bench.unit.changes] == ["level"]
         await bench.feed(rows[1900:])
         assert bench.unit.annunciator.alarm.top_tags[0] == "speed"
+
+
+async def test_what_was_learned_during_a_change_is_kept_when_the_plant_comes_back(tmp_path):
+    rows = mixer_rows(2800, first=2000, level=(100, 1800, 6.0))
+    async with training_bench(plant(tmp_path, model=mixer_model(), settle_after="3h")) as bench:
+        await bench.feed(rows[:1500], retrain_every=1500)
+        await bench.feed(rows[1500:])
+        before = bench.active
+        await bench.run_schedule()
+        *_, candidate = await bench.versions()
+        assert (before.origin, candidate.standing) == ("retrained", "waiting"), bench.last
+        assert candidate.details["rows"] > before.details["rows"] + 500
+        assert not learned(candidate, rows)[1500:1800].any()
+        assert bench.model.modes[0].level[1] == pytest.approx(50, abs=0.2)
 
 
 @pytest.mark.parametrize("word", ["accept", "promote", "approve", None])

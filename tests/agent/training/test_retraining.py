@@ -144,7 +144,7 @@ def test_a_confirmed_fault_counts_only_as_far_as_the_model_in_force_catches_it()
     fault = gate.Fault("leak", mixer_rows(200, level=(0, 200, 2.0)), np.ones(200, bool))
     assert not gate.catches_faults(askew, good, askew, [fault]).passed
     assert gate.catches_faults(askew, askew, good, [fault]).passed
-    blip = gate.Fault("unseen", mixer_rows(2000, level=(20, 26, 2.0)), np.ones(2000, bool))
+    blip = gate.Fault("unseen", mixer_rows(5000, level=(20, 26, 2.0)), np.ones(5000, bool))
     rows = mixer_rows(1400)
     dull = fit([replace(rows, values=20 * (rows.values - 50) + 50)], good.settings, period=PERIOD)
     assert gate.catches_faults(dull, good, good, [blip]).passed

@@ -54,7 +54,7 @@ async def test_the_way_to_a_new_state_is_not_learned_with_it(tmp_path):
         await bench.feed(rows)
         await bench.act("verdict", verdict="normal")
         assert bench.active.details["left_out"]["on the way to a new state"] > 100
-    assert not in_alarm(bench.model, rows[200:])
+    assert not in_alarm(bench.model, rows)
     assert in_alarm(bench.model, mixer_rows(200, seed=5, level=(0, END, 45.0)))
 
 
