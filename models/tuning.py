@@ -50,6 +50,8 @@ STRIDE = 5
 """Rows to each median. It outlasts a glitch of two rows."""
 WINDOWS = ((1, 1, 2), (3, 7, 5))
 """For a step and a ramp: the medians in the present window, in the gap, and in the baseline."""
+BRIDGED_ROWS = 15
+"""The longest gap across which a contrast is taken."""
 VOLATILITY_MEDIANS, VOLATILITY_POWER = 48, 0.5
 """A contrast is divided by its own recent size to this power."""
 CONTRAST_RIDGE = 0.01
@@ -65,7 +67,7 @@ LEAST_DIGITS = 1.5
 
 # Holds.
 LEAST_RETURN = 0.1
-"""A held tag is back once it is within this share of its move."""
+"""A held tag is back once it is within its control limit, or this share of its move."""
 WANDER_REACH_SD = 4.0
 """The furthest that a held tag could have wandered by itself, in its standard deviations."""
 

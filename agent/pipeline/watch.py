@@ -25,7 +25,7 @@ class Handover:
     """What a version brings with it, beside its model.
 
     vouched:  it has a person's word, so it alone says what is normal.
-    accepted: the tags whose changes are its baseline.
+    accepted: the tags whose changes are its baseline. If there are any, that word covers no other.
     as_read_now: brings older samples into line with its baselines.
     """
 
@@ -71,6 +71,8 @@ class Watch:
         following, takes_over = None, before is not None and before.model != version.id
         if before is not None:
             following = before.following.accepting(handover.accepted if takes_over else ())
+            if takes_over and handover.vouched and not handover.accepted:
+                following = following.released(following.tags)
         recent = handover.as_read_now(self._recent_rows())
         scorer.warm(recent, excused, following, takes_over=takes_over, vouched=handover.vouched)
         self.scorer, self._checkpoint = scorer, None
@@ -85,7 +87,7 @@ class Watch:
         """The past of these tags must go too, or the monitors would remember what they did."""
         if self.scorer is not None:
             self.scorer.warm(self._recent_rows(), excused, self.scorer.following)
-            self._save()
+            self._update("the plant came back")
 
     def scored(self, block: Block) -> None:
         """After the block has been handed to the store."""

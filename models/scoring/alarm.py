@@ -157,10 +157,10 @@ class Judge:
 
     def _is_still_away(self, piece: Piece, row: int) -> bool:
         """Whether a tag of the parked alarm is. If none is, that alarm is forgotten."""
-        parked, slot = self.condition.parked, piece.slots.item(row - piece.start)
+        parked = self.condition.parked
         assert parked is not None
         rows = piece.mode.in_units(piece.history(row, _UNFOLDING_ROWS))
-        held = (each.measured(rows, slot) for each in parked.holds)
+        held = (each.measured(rows) for each in parked.holds)
         if not (away := tuple(each for each in held if each.ratio > 1)):
             self.condition = self.condition._replace(parked=None)
             return False
@@ -249,7 +249,7 @@ class Judge:
                 scores.index[row] = (statistics / scores.limits[row]).max()
         if now.standing is not None and now.standing.holds:
             values = mode.in_units(piece.history(row, 2))
-            held = tuple(hold.followed(values, slot) for hold in now.standing.holds)
+            held = tuple(hold.followed(values) for hold in now.standing.holds)
             self.condition = now._replace(standing=now.standing._replace(holds=held))
             self._show(row, max(held, key=lambda hold: hold.ratio))
         if scores.index[row] <= 1:
@@ -270,6 +270,8 @@ class Judge:
             self.condition = now._replace(
                 before=holds.earlier_level(piece.mode, piece.history(row))
             )
+        if self._quick and not slot % _REVIEW_EVERY and slot - standing.onset >= FAULT_ROWS:
+            standing = self._with_noise_hold(standing, piece, row, slot)
         steady = False
         if np.isnan(self._values[row, list(now.blamed[:1])]).any():
             standing = standing._replace(steady_since=standing.steady_since + 1)
@@ -339,6 +341,16 @@ class Judge:
         if any(each.departure.tag == tag for each in away):
             return standing
         return standing._replace(holds=(*away, hold))
+
+    def _with_noise_hold(self, standing: Standing, piece: Piece, row: int, slot: int) -> Standing:
+        """Holds a tag whose noise has doubled for longer than a burst lasts."""
+        tag = self._scores.top_tag.item(row)
+        if tag < 0 or any(h.departure.tag == tag and h.ratio > 1 for h in standing.holds):
+            return standing
+        noise = holds.noise_of(piece.mode, piece.history(row, FAULT_ROWS), tag)
+        if not noise.size > noise.base[tag]:
+            return standing
+        return standing._replace(holds=(*standing.holds, Hold(noise, 0.0, slot)))
 
     def _size(self, standing: Standing, piece: Piece, row: int) -> float:
         """How far the alarm's tags are out, in standard deviations."""

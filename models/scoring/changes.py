@@ -14,7 +14,7 @@ from offnorm.models.mode import Mode
 from offnorm.models.ranges import BLOCK_ROWS, LEVEL, NOISE, RELATION, Range
 from offnorm.models.rows import Flags, Floats, Ints
 from offnorm.models.scoring.departure import Departure
-from offnorm.models.scoring.holds import Hold
+from offnorm.models.scoring.holds import Hold, noise_of
 
 BLOCKS = 3
 """A gradual move must stay out of range for so many blocks of rows."""
@@ -114,12 +114,12 @@ def _out_of_range(approved: Range, blocks: Floats, listed: Sequence[Departure]) 
     return found
 
 
-def without_returned(changes: Changes, mode: Mode, z: Floats) -> Changes:
-    """Less those that have just jumped back, in the rows z. That is no fault."""
+def without_returned(changes: Changes, mode: Mode, z: Floats, blamed: Sequence[int]) -> Changes:
+    """Less those whose `blamed` tags have just jumped back, in the rows z. That is no fault."""
     rows = changes.actual(mode, z)
 
     def is_back(departure: Departure) -> bool:
-        if not departure.back or departure.noise:
+        if not departure.back or departure.noise or departure.tag not in blamed:
             return False
         now = departure.over(rows)
         return departure.ratio(now) < 1 and abs(now) < abs(departure.now) / 2
@@ -142,7 +142,7 @@ def settled(
     earlier = 0 * mode.scale if changes.offsets is None else changes.offsets
     departures = {
         each.departure.tag: each.departure._replace(
-            base=each.departure.base + earlier,
+            base=each.departure.base + earlier * (not each.departure.noise),
             size=each.departure.now,
             back=abs(each.departure.now) / 2,
         )
@@ -164,7 +164,7 @@ def settled(
         else:
             items[tag] = items[tag]._replace(departure=departure, offset=size)
     if blamed and not offsets[blamed[0]]:
-        noisier = _noisier(mode, z, blamed[0])
+        noisier = noise_of(mode, z, blamed[0])
         if not departures or (noisier.back and widening is not changes.widening):
             departures[blamed[0]] = noisier
     for tag, departure in departures.items():
@@ -240,12 +240,3 @@ def replay(mode: Mode, z: Floats, slots: Ints) -> tuple[Floats, Floats, tuple[An
     warm = slice(len(z) // 3, None)
     blame = np.tensordot(mode.votes, verdict.blame(), axes=1)[warm].sum(axis=0)
     return (verdict.statistics / verdict.limits)[warm], blame, verdict.memory
-
-
-def _noisier(mode: Mode, z: Floats, tag: int) -> Departure:
-    """If the tag is not plainly noisier either, only a person can end this change."""
-    learned = mode.reference.values[:, tag]
-    base = np.full(len(mode.scale), np.nanmean(np.abs(np.diff(learned))))
-    departure = Departure(tag, np.eye(1, len(base), tag)[0], base, 0.0, 0.0, 0.0, noise=True)
-    size = float(np.nan_to_num(departure.over(mode.in_units(z))))
-    return departure._replace(size=size, now=size, back=size / 2 * (size > base[tag] / 4))

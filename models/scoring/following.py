@@ -11,7 +11,7 @@ import numpy as np
 from offnorm.models.model import Model
 from offnorm.models.rows import Floats, Ints, Rows
 from offnorm.models.scoring.alarm import Condition, Standing
-from offnorm.models.scoring.changes import Changes, still_needed
+from offnorm.models.scoring.changes import Change, Changes, still_needed
 from offnorm.models.scoring.departure import Departure
 from offnorm.models.scoring.holds import Hold
 from offnorm.models.scoring.identify import Belief
@@ -59,7 +59,7 @@ class Following:
         count, changes = len(model.tags), self.changes
         items = [
             each._replace(departure=_moved(each.departure, places, count))
-            for each in changes.items
+            for each in (*changes.items, *self._excused_holds(excused))
             if places[each.departure.tag] >= 0
         ]
         widening = changes.widening
@@ -77,19 +77,34 @@ class Following:
             changes=Changes.of(items, widening),
         )
 
+    def _excused_holds(self, excused: Collection[str]) -> list[Change]:
+        """A confirmed fault whose tag is taken out of service is a change, until that is back."""
+        standing, listed = self.condition.standing, {c.departure.tag for c in self.changes.items}
+        away = {
+            each.departure.tag: Change(each.departure, each.since)
+            for each in (standing.holds if standing and standing.is_fault else ())
+            if each.ratio > 1 and self.tags[each.departure.tag] in excused
+        }
+        return [change for tag, change in away.items() if tag not in listed]
+
     def accepting(self, tags: Collection[str]) -> Self:
-        """Less the changes of these tags, which the next model has as its baseline."""
+        """Less the changes and holds of these tags, which the next model has as its baseline."""
         items = (each for each in self.changes.items if self.tags[each.departure.tag] not in tags)
-        return replace(self, changes=Changes.of(items, self.changes.widening))
+        return replace(self.released(tags), changes=Changes.of(items, self.changes.widening))
+
+    def released(self, tags: Collection[str]) -> Self:
+        """Less the holds of these tags, unless the alarm has been called a fault."""
+
+        def without(standing: Standing) -> Standing:
+            kept = (each for each in standing.holds if self.tags[each.departure.tag] not in tags)
+            return standing if standing.is_fault else standing._replace(holds=tuple(kept))
+
+        return replace(self, condition=self.condition.mapped(without))
 
     def vouched_for(self) -> Self:
         """For a model that has a person's word. What it still finds odd will show again."""
-        changes = self.changes
-        return replace(
-            self,
-            condition=self.condition.mapped(lambda s: s if s.is_fault else s._replace(holds=())),
-            changes=Changes.of((each for each in changes.items if each.alarms), changes.widening),
-        )
+        settled = (each for each in self.changes.items if each.alarms)
+        return replace(self, changes=Changes.of(settled, self.changes.widening))
 
 
 def _spread(values: Floats, places: Ints, count: int) -> Floats:

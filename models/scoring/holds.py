@@ -20,13 +20,14 @@ _LEAST_RATIO = 0.5
 """A move must be this share of its control limit to be held, since a curved relation may have
 raised the alarm."""
 _LAMBDA, _FAULT_LAMBDA = 0.25, 0.04
-"""A change that was called a fault may be small beside the noise, so it is averaged longer."""
+"""A signal with no limit may be small beside its noise, so it is averaged for longer."""
 _EARLIER_ROWS = 100
 _UNUSUAL = 4.0
 
 
 class Hold(NamedTuple):
-    """limit: the move's control limit, in the tag's units; 0 for a change that was called a fault.
+    """limit: the move's control limit, in the tag's units; 0 for noise, or for a change that was
+           called a fault.
     since: the slot at which it began.
     reach: the furthest that the signal has wandered in the history.
     """
@@ -36,27 +37,27 @@ class Hold(NamedTuple):
     since: int
     reach: float = 0.0
 
-    def followed(self, values: Floats, slot: int) -> "Hold":
-        """`values` are the last two rows. It is back within what it may have wandered since."""
+    def followed(self, values: Floats) -> "Hold":
+        """`values` are the last two rows. It is back once what is left would raise no alarm."""
         departure = self.departure
         if (signal := departure.over(values if departure.noise else values[-1:])) != signal:
             return self
         now = departure.now + (_LAMBDA if self.limit else _FAULT_LAMBDA) * (signal - departure.now)
-        return self._at(now, slot)
+        return self._at(now)
 
-    def measured(self, rows: Floats, slot: int) -> "Hold":
+    def measured(self, rows: Floats) -> "Hold":
         """Afresh from these rows, as after a stop."""
         now = self.departure.over(rows)
-        return self._at(now, slot) if now == now else self
+        return self._at(now) if now == now else self
 
-    def _at(self, now: float, slot: int) -> "Hold":
+    def _at(self, now: float) -> "Hold":
         departure = self.departure
         # It has grown only by what is more than noise, or noise alone could bring it back.
         sign = 1.0 if departure.size >= 0 else -1.0
         size = sign * max(abs(departure.size), sign * now - self.limit / 2)
         back = departure.back
         if self.limit:
-            back = min(max(self.wandered(slot), abs(size) * tuning.LEAST_RETURN), abs(size) / 2)
+            back = min(max(self.limit, abs(size) * tuning.LEAST_RETURN), abs(size) / 2)
         return self._replace(departure=departure._replace(size=size, now=now, back=back))
 
     def wandered(self, slot: int) -> float:
@@ -72,7 +73,14 @@ class Hold(NamedTuple):
 def baseline(mode: Mode, z: Floats, tag: int) -> Floats | None:
     """Where all the tags were before this one's plainest move, in their own units."""
     moves = mode.moves(z, tag)
-    return mode.in_units(moves[0].before) if moves else None
+    if not moves:
+        return None
+    before, earlier = mode.in_units(moves[0].before), earlier_level(mode, z)
+    if earlier is None:
+        return before
+    # If that move was the end of a spike, the spike is no baseline.
+    now = mode.in_units(moves[0].now)
+    return earlier if abs(now[tag] - earlier[tag]) < abs(before[tag] - earlier[tag]) / 2 else before
 
 
 def earlier_level(mode: Mode, z: Floats) -> Floats | None:
@@ -95,6 +103,15 @@ def take_hold(mode: Mode, z: Floats, tag: int, before: Floats, slot: int) -> Hol
     )
     departure = Departure(tag, weights, before, size, size, min(abs(size) / 2, limit))
     return Hold(departure, limit, slot, reach)
+
+
+def noise_of(mode: Mode, z: Floats, tag: int) -> Departure:
+    """How much noisier a tag is than it was learned. If not plainly so, it has no way `back`."""
+    learned = mode.reference.values[:, tag]
+    base = np.full(len(mode.scale), np.nanmean(np.abs(np.diff(learned))))
+    departure = Departure(tag, np.eye(1, len(base), tag)[0], base, 0.0, 0.0, 0.0, noise=True)
+    size = float(np.nan_to_num(departure.over(mode.in_units(z))))
+    return departure._replace(size=size, now=size, back=size / 2 * (size > base[tag] / 4))
 
 
 def is_return(mode: Mode, z: Floats, tag: int, before: Floats | None) -> bool:

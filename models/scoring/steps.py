@@ -13,7 +13,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from offnorm.models import tuning
 from offnorm.models.examples import columns_of
+from offnorm.models.gaussian import known_mean
 from offnorm.models.mode import Mode
 from offnorm.models.ranges import BLOCK_ROWS
 from offnorm.models.rows import Floats, Ints, Rows
@@ -108,8 +110,10 @@ class _Block:
             self.transition = Transition(model.mode_change_rows, leaving)
             judge.condition = judge.condition if judge.condition.open else judge.condition.stopped()
         if run.fresh:
-            # A gap must not wipe out a batch's past, or the evidence for a standing alarm.
-            if not (model.batch or judge.condition.open) or run.ends or run.changed:
+            # A gap must not wipe out a batch's past, or the evidence for an alarm. A short one
+            # must not hide a step.
+            bridged = LONG_GAP <= run.skipped <= tuning.BRIDGED_ROWS
+            if not (model.batch or judge.condition.open or bridged) or run.ends or run.changed:
                 self.memory = _FRESH
             self.lost = max(self.lost + run.skipped, 1)
             judge.condition = judge.condition.unseen_for(max(run.skipped, 0))
@@ -263,7 +267,7 @@ class _Block:
             out.index[at] = np.maximum(index, overrun / allowed)
         elif model.quick is not None:
             out.statistics[at, -1], out.limits[at, -1] = 0.0, 1.0
-        recent, quick_tag = () if lost > LONG_GAP else recent, None
+        recent, quick_tag = () if lost > tuning.BRIDGED_ROWS else recent, None
         if out.explanation is None and (self._warming or max(index.tolist()) <= 1):
             blame, out.top_tag[at] = None, -1
         else:
@@ -303,7 +307,9 @@ class _Block:
             self.memory = Memory(
                 changing.replay(mode, z, slots)[2], None, (z,), None, slots.item(0)
             )
-            judge.condition = Condition(calm=0)
+            # A move that the contrasts can still see belongs to the change.
+            level = mode.in_units(known_mean(z[-tuning.STRIDE :]))
+            judge.condition = Condition(calm=0, before=level, returning=True)
             self._out.alarm[row], self._out.onset[row], self._out.changed[row] = False, 0, True
             return row + 1
         fresh = not self.transition.spent or condition.calm > RECENT_ROWS
@@ -318,7 +324,7 @@ class _Block:
             return row
         if self.changes.items:
             z = piece.history(row, min(max(condition.streak, condition.age // 2), BLOCK_ROWS))
-            left = changing.without_returned(self.changes, mode, z)
+            left = changing.without_returned(self.changes, mode, z, condition.blamed)
             if len(left.items) < len(self.changes.items):
                 self.changes, self.memory, judge.condition = left, _FRESH, Condition(calm=0)
                 return row

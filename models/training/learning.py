@@ -100,9 +100,10 @@ def learn_mode(
 def _scaled(examples: Examples, plan: Plan, earlier: Mode | None) -> _Scaled:
     least_spread = plan.least_spread(examples)
     trajectory = fit_trajectory(examples, least_spread)
-    resting = np.zeros(len(least_spread), dtype=np.bool_)
+    resting: Flags = np.zeros(len(least_spread), dtype=np.bool_)
     if examples.is_batch and (noise := resting_noise(examples, trajectory, plan.watched)).any():
-        examples, resting = replace(examples, values=examples.values + noise), noise.any(axis=0)
+        examples = replace(examples, values=examples.values + noise)
+        resting |= noise.any(axis=0)
         trajectory = fit_trajectory(examples, least_spread)
     z, part = _standardised(examples, trajectory, least_spread)
     context = None

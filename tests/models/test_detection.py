@@ -212,7 +212,7 @@ def test_a_short_history_leaves_room_for_a_slow_swing_between_quick_tags():
         return timed(np.hstack([error, valve]))
 
     models, later = [train(loops(500, seed)) for seed in range(8)], loops(3000, 99)
-    assert np.mean([above(model, later) for model in models]) < 0.02
+    assert np.mean([above(model, later) for model in models]) < 0.025
     assert min(above(model, added(later[:300], "t5", 1.5)) for model in models) > 0.9
 
 

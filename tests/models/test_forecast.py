@@ -24,7 +24,8 @@ def test_upsets_that_training_sets_aside_count_as_the_false_alarms_to_come():
     assert model.summary.false_rate < 0.005
     stated, scores = model.summary.forecast, scored(model, troubled(12_000, seed=2))
     assert scores.announced.sum() >= 20
-    assert stated.alarms / stated.rows == pytest.approx(scores.announced.mean(), rel=0.3)
+    # The run forward meets only six upsets, so each chance alarm adds a sixth.
+    assert stated.alarms / stated.rows == pytest.approx(scores.announced.mean(), rel=0.4)
     assert stated.in_alarm / stated.rows == pytest.approx(scores.alarm.mean(), rel=0.3)
 
 

@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
-from offnorm.models.scoring.following import as_fault
+from offnorm.models.scoring.following import Following, as_fault, handed_over, resume
 from offnorm.models.settings import NEVER
 from tests.support.toy_plants import (
     PERIOD,
@@ -71,6 +71,62 @@ def test_a_slow_move_out_of_the_approved_range_is_a_change_and_no_alarm(wanderin
     assert not scores.alarm.any()
     assert scores.changed[-1]
     assert 2 in [each.departure.tag for each in state.changes.items]
+
+
+def test_a_step_in_a_short_gap_is_caught(wandering):
+    model, rows = wandering
+    rows = added(rows[:500], "t3", 12, slice(300, None))
+    rows = replace(rows, times=rows.times + (np.arange(500) >= 300) * 8 * PERIOD)
+    assert scored(model, rows).alarm[320:].all()
+
+
+@pytest.mark.parametrize("start", range(300, 305))
+@pytest.mark.parametrize("length", [5, 12])
+def test_a_spike_leaves_no_alarm_standing(wandering, start, length):
+    model, rows = wandering
+    for tag in ("t3", "t6"):
+        spiked = added(rows[:600], tag, 15, slice(start, start + length))
+        assert not scored(model, spiked).alarm[450:].any()
+
+
+def test_a_fault_that_is_half_mended_stays_in_alarm(wandering):
+    model, rows = wandering
+    rows = added(added(rows[:1200], "t3", 20, slice(300, None)), "t3", -11, slice(900, None))
+    assert scored(model, rows).alarm[320:].all()
+
+
+def test_lasting_noise_stays_in_alarm(wandering):
+    model, rows = wandering
+    noise = np.random.default_rng(0).normal(0, 3, 2000) * (np.arange(2000) >= 300)
+    assert scored(model, added(rows[:2000], "t3", noise)).alarm[350:].all()
+
+
+def test_a_fault_is_not_taken_for_the_end_of_another_tags_change():
+    rows = seasons(2)
+    later = added(rows[LEARNED : LEARNED + 800], "t6", 12, slice(700, None))
+    scores = scored(train(rows[:LEARNED]), later)
+    assert scores.changed[699]
+    assert scores.alarm[720:].all()
+
+
+def following_a_step(wandering):
+    model, rows = wandering
+    rows = added(rows[:700], "t3", 10, slice(300, None))
+    return model, rows, Following.of(model, model.score(rows[:500], model.start())[1])
+
+
+@pytest.mark.parametrize(("tag", "stands"), [("t5", True), ("t3", False)])
+def test_accepting_a_tag_ends_only_its_own_alarm(wandering, tag, stands):
+    model, rows, following = following_a_step(wandering)
+    state = handed_over(model, rows[:500], following.accepting([tag]), vouched=True)
+    assert model.score(rows[500:], state)[0].alarm[-1] == stands
+
+
+def test_a_confirmed_fault_whose_tag_is_taken_out_of_service_is_a_change(wandering):
+    model, rows, _ = following_a_step(wandering)
+    following = Following.of(model, as_fault(model.score(rows[:500], model.start())[1]))
+    state = resume(model, rows[:500], following.under(model, excused=["t3"]))
+    assert 3 in [c.departure.tag for c in model.score(rows[500:], state)[1].changes.items]
 
 
 def stopped_between(rows, start, stop):

@@ -11,11 +11,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from offnorm.models import tuning
 from offnorm.models.gaussian import fill, lagged_mean
 from offnorm.models.monitors.contrasts.mixture import Mixture
 from offnorm.models.monitors.protocol import Blame, Block
 from offnorm.models.rows import Floats, Ints
-from offnorm.models.scoring.tracking import LONG_GAP
 
 STATISTICS = ("step", "ramp", "noise")
 """Each is the largest of its contrasts over its control limit."""
@@ -75,7 +75,7 @@ class Contrasts:
     volatility_power: float
 
     def score(self, block: Block, memory: Memory | None) -> tuple[Floats, Blame, Memory]:
-        if memory is None or block.lost > LONG_GAP:
+        if memory is None or block.lost > tuning.BRIDGED_ROWS:
             memory = self._blank
         rows, medians, sizes, last, ratios, statistics = memory
         count, stride = len(block.seen), self.stride
@@ -214,7 +214,7 @@ def _side_by_side(*parts: Floats) -> Floats:
 
 
 def confirmed(sizes: Floats, last: Floats) -> Floats:
-    """The lesser of each contrast and the one before, so that a spike of a few rows is no move."""
+    """The lesser of each contrast and the one before, so that one odd median counts for less."""
     return np.asarray(np.minimum(sizes, np.concatenate([last, sizes[:-1]])))
 
 
