@@ -64,6 +64,12 @@ class Plant:
         keys["tags"] = {
             tag: own.get(tag, {}) | {"node": "i=1", "context": tag in context} for tag in feed.tags
         }
+        for key, field, option in (("kinds", "kind", "--kind"), ("codes", "missing", "--missing")):
+            for tag, value in keys.pop(key, ()):
+                try:
+                    keys["tags"][Names(feed.tags).need([tag])[0]][field] = value
+                except InputError as error:
+                    raise InputError(f"{option}: {error}") from None
         keys |= {f"{r}_tag": "i=1" if r in feed.controls else None for r in CONTROL_COLUMNS}
         keys |= {"source": "files", "period": format_duration(self.period)}
         keys |= {} if retrain is None else {"retrain": retrain}

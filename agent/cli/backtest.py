@@ -78,11 +78,12 @@ def backtest(
         if path is not None:
             check_output(path, suffixes, read)
     zone = reading.dialect.timezone
-    learning.settings(reading)  # refuses a wrong one before any work
+    settings = learning.settings(reading)
+    corrections = {key: value for key in ("kinds", "codes") if (value := getattr(settings, key))}
     request = Request(
         files,
         learning.choice(reading, Span.between(since, until, zone)),
-        learning.given,
+        learning.given | corrections,
         Span.between(None, learn_until, zone).end,
         None if model is None else read_model(model),
         read_faults(events, reading.dialect) if events else (),

@@ -9,7 +9,7 @@ from offnorm.agent.cli.shared_options import Result, with_options
 from offnorm.agent.errors import InputError
 from offnorm.agent.times import parse_duration
 from offnorm.models.monitors.table import MONITORS
-from offnorm.models.settings import Settings
+from offnorm.models.settings import Kind, Settings
 
 if TYPE_CHECKING:
     from offnorm.agent.tables.feed import Reading
@@ -26,9 +26,14 @@ class Learning:
     period: str | None
     exclude: Sequence[str]
     exclude_batch: Sequence[str]
+    kinds: Sequence[str]
+    missing: Sequence[str]
 
     def settings(self, reading: "Reading") -> Settings:
-        return Settings(**(reading.unit.settings if reading.unit else {}) | self.given)
+        from offnorm.agent.tables.corrections import corrected
+
+        settings = Settings(**(reading.unit.settings if reading.unit else {}) | self.given)
+        return corrected(settings, self.kinds, self.missing)
 
     def choice(self, reading: "Reading", span: "Span") -> "Choice":
         from offnorm.agent.tables.history import Choice
@@ -82,6 +87,12 @@ def _learning(
     exclude_batch: Annotated[
         list[str] | None, option("ID", "Leave out this batch. Repeatable.")
     ] = None,
+    kind: Annotated[
+        list[str] | None, option("COLUMN=KIND", f"One of {', '.join(Kind)}. Repeatable.")
+    ] = None,
+    missing: Annotated[
+        list[str] | None, option("COLUMN=VALUE,...", "Its codes for no value. Repeatable.")
+    ] = None,
 ) -> Learning:
     named: dict[str, Any] = {
         "monitors": tuple(monitor or ()),
@@ -92,7 +103,9 @@ def _learning(
         "off_delay": off_delay,
     }
     given = {key: value for key, value in named.items() if value not in (None, ())}
-    return Learning(given, ignore or (), period, exclude or (), exclude_batch or ())
+    return Learning(
+        given, ignore or (), period, exclude or (), exclude_batch or (), kind or (), missing or ()
+    )
 
 
 def learns(command: Callable[..., Result]) -> Callable[..., Result]:

@@ -9,7 +9,6 @@ from offnorm.agent.cli.learning_options import Learning, learns
 from offnorm.agent.errors import InputError
 from offnorm.agent.text import printable
 from offnorm.agent.times import DAY, describe_duration, format_duration, format_time
-from offnorm.models.settings import Kind
 from offnorm.models.summary import Recurrence, Why
 
 if TYPE_CHECKING:
@@ -34,21 +33,14 @@ def train(
         str | None, option("TIME", "Learn from this time on, such as 2026-03-01T06:00.")
     ] = None,
     until: Annotated[str | None, option("TIME", "Learn from rows before this time.")] = None,
-    kind: Annotated[
-        list[str] | None, option("COLUMN=KIND", f"One of {', '.join(Kind)}. Repeatable.")
-    ] = None,
-    missing: Annotated[
-        list[str] | None, option("COLUMN=VALUE,...", "Its codes for no value. Repeatable.")
-    ] = None,
 ) -> Callable[[], None]:
     """Learn what is normal from files, and write a model."""
     from offnorm.agent.model_file import check_writable, write_model
-    from offnorm.agent.tables.corrections import corrected
     from offnorm.agent.tables.times.spans import Span
     from offnorm.agent.tables.training import train_on_files
     from offnorm.models.forecast import with_forecast
 
-    settings = corrected(learning.settings(reading), kind or (), missing or ())
+    settings = learning.settings(reading)
     choice = learning.choice(reading, Span.between(since, until, reading.dialect.timezone))
     if out.resolve() in [file.resolve() for file in files]:
         raise InputError(f"{out}: would be overwritten; name a model file, such as unit.model")

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from offnorm.models.file.keys import Parts, from_document, to_document
-from offnorm.models.scoring.alarm import Condition, Standing
 from offnorm.models.scoring.changes import Change, Changes
+from offnorm.models.scoring.condition import Condition, Standing
 from offnorm.models.scoring.departure import Departure
 from offnorm.models.scoring.following import Following
 from offnorm.models.scoring.holds import Hold

@@ -10,8 +10,8 @@ import numpy as np
 
 from offnorm.models.model import Model
 from offnorm.models.rows import Floats, Ints, Rows
-from offnorm.models.scoring.alarm import Condition, Standing
 from offnorm.models.scoring.changes import Change, Changes, still_needed
+from offnorm.models.scoring.condition import Condition, Standing
 from offnorm.models.scoring.departure import Departure
 from offnorm.models.scoring.holds import Hold
 from offnorm.models.scoring.identify import Belief

@@ -3,8 +3,8 @@
 from typing import Any, NamedTuple
 
 from offnorm.models.rows import Floats
-from offnorm.models.scoring.alarm import Condition
 from offnorm.models.scoring.changes import Changes
+from offnorm.models.scoring.condition import Condition
 from offnorm.models.scoring.identify import Belief
 from offnorm.models.scoring.tracking import Track
 from offnorm.models.scoring.transition import Transition

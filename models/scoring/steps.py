@@ -21,8 +21,9 @@ from offnorm.models.ranges import BLOCK_ROWS
 from offnorm.models.rows import Floats, Ints, Rows
 from offnorm.models.scores import Explanation, Reason, Scores
 from offnorm.models.scoring import changes as changing
-from offnorm.models.scoring.alarm import Condition, Judge, Pause, Standing
+from offnorm.models.scoring.alarm import Judge, Pause
 from offnorm.models.scoring.changes import Changes
+from offnorm.models.scoring.condition import Condition, Standing
 from offnorm.models.scoring.identify import Belief, identify
 from offnorm.models.scoring.recent import RECENT_ROWS, Piece, extended
 from offnorm.models.scoring.state import Memory, State

@@ -215,3 +215,12 @@ def test_the_samples_held_are_bounded_but_a_confirmed_fault_stays():
 
     assert held(Limits(DAY, DAY, 2**30, fewest_samples=5000)) == (START, 8000, False)
     assert held(Limits(99 * DAY, 99 * DAY, 8 * len(TAGS) * 5000)) == (START, 6000, True)
+
+
+def test_a_tags_codes_can_be_named_as_for_train(tmp_path):
+    rows, first = mixer_rows(1700), ("--learn-until", at(1400))
+    rows.values[1500:1560, TAGS.index("level")] = 30.0
+    assert backtest(tmp_path, rows, *first)[0]["false_alarms"]
+    assert not backtest(tmp_path, rows, *first, "--missing", "Level=30")[0]["false_alarms"]
+    with pytest.raises(InputError, match="--kind: no column 'lever'"):
+        backtest(tmp_path, rows, "--kind", "lever=counter")
