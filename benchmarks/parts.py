@@ -31,6 +31,7 @@ PARTS: dict[str, dict[str, float]] = {
     "Wander": {"MOST_WANDER": 1},
     "Scaling by recent size": {"VOLATILITY_POWER": 0},
     "Curved relations": {"MIXTURE_COMPONENTS": 1},
+    "Straightening of residuals": {"ROWS_FOR_CURVATURE": NEVER},
     "Last digit": {"LEAST_DIGITS": 0},
     "Bursts that recur": {"RECURRENCES": NEVER},
 }

@@ -92,7 +92,8 @@ def fit(
     if (~was_watched & (places >= 0))[plan.watched].any():
         earlier = [replace(mode, stale=True) for mode in earlier]
     usable = _usable(readings, examples, plan, aside)
-    examples, labels, readings = examples.take(usable), labels[usable], readings[usable]
+    if not usable.all():
+        examples, labels, readings = examples.take(usable), labels[usable], readings[usable]
 
     report("finding the modes", _SURVEYED)
     transitions, rivals = Transitions(), []

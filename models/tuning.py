@@ -1,4 +1,4 @@
-"""The numbers that were chosen by experiment. docs/methods.md gives the principle behind them.
+"""The numbers that set control limits. docs/methods.md gives the principle behind them.
 
 `benchmarks/parts.py` switches each part off in turn, and shows what it earns.
 """
@@ -37,13 +37,17 @@ PROVEN_SAMPLE_SIZE = 500
 SLOPE_DRIFT = 10.0
 """How far the slope of a tag that has gone in a straight line may yet change, as a multiple."""
 UNSEEN_SD = 3.0
-"""The EWMAs allow for so many standard deviations of that error and of those drifts."""
+"""The EWMAs allow for so many standard deviations of a misfit, and of those drifts."""
 CAMPAIGN_MARGIN = 0.6
 """The most that a batch envelope widens, where each batch resembles the one before."""
 STEADY_MEMORY, MOST_WANDER = 4, 30
 """The rows that a steady plant remembers, and the most that a longer memory widens a limit."""
 LAGGED_WANDER = 0.4
 """The share of that widening that a residual needs, given the rows before or its partners."""
+
+# The innovations monitor.
+ROWS_FOR_CURVATURE = 900
+"""From so many rows, a residual that follows the square of its tag's level is straightened."""
 
 # The contrasts monitor.
 STRIDE = 5

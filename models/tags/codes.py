@@ -37,14 +37,17 @@ def _distance(values: Floats, low: float, high: float) -> Floats:
     return np.asarray(np.maximum(low - values, values - high) / (high - low))
 
 
-def unusual_codes(values: Floats) -> list[float]:
-    """Values that come again and again, exactly, far from all else that their tag reads.
+def unusual_codes(values: Floats, searched: Flags) -> list[float]:
+    """Values that come again and again, exactly, far from all else that a `searched` tag reads.
 
     Zero is never one. Nor is a value that other tags move with, such as the speed of a pump that
     runs only now and then.
     """
-    values = np.where(np.isin(values, USUAL_CODES), np.nan, values)
+    values = values.compress(searched, axis=1)
+    values[np.isin(values, USUAL_CODES)] = np.nan
     candidates = [(j, code) for j, column in enumerate(values.T) for code in _isolated(column)]
+    if not candidates:
+        return []
     others = values.copy()
     for j, code in candidates:
         others[values[:, j] == code, j] = np.nan
@@ -76,7 +79,9 @@ def _moved(values: Floats, rows: Flags) -> bool:
 
 def plausible(values: Floats, codes: Floats) -> tuple[Floats, Floats]:
     """For each tag, the bounds outside which a code cannot be a reading."""
-    rest = np.where(is_among(values, codes), np.nan, values)
+    rest = values.copy()
+    for column in rest.T:
+        column[is_among(column, codes)] = np.nan
     rest[wild(rest)] = np.nan
     low = np.nan_to_num(np.fmin.reduce(rest, initial=np.nan))
     high = np.nan_to_num(np.fmax.reduce(rest, initial=np.nan))

@@ -66,15 +66,15 @@ def recognise(
     found = _with_codes(tags, values, own, earlier)
     values = np.where(found.is_code(values), np.nan, values)
     values[wild(values)] = np.nan
-    # A code may lie within a counter's range, where it would look like a reset.
-    uncoded = np.where(is_among(values, found.codes), np.nan, values)
     kinds, (centre, turn) = [], np.zeros((2, len(tags)))
     for j, (tag, column) in enumerate(zip(tags, values.T, strict=True)):
         kind = was = Kind.MEASUREMENT if earlier is None else Kind(earlier.kinds[j])
         if tag in named:
             kind = Kind(named[tag])
         elif was in (Kind.MEASUREMENT, Kind.STATE):
-            counts = not was_watched[j] and _counts(_known(uncoded[:, j]), is_batch)
+            # A code may lie within a counter's range, where it would look like a reset.
+            uncoded = _known(column[~is_among(column, found.codes)])
+            counts = not was_watched[j] and _counts(uncoded, is_batch)
             kind = Kind.COUNTER if counts else _kind(column, fresh, is_batch)
         kinds.append(kind)
         if kind is Kind.ANGLE and was is Kind.ANGLE and earlier is not None:
@@ -101,7 +101,7 @@ def _with_codes(
     for tag, listed in own.items():
         own_codes[tags.index(tag), : len(listed)] = listed
     before = [] if earlier is None else earlier.codes.tolist()
-    codes = np.unique([*USUAL_CODES, *before, *unusual_codes(values[:, free])])
+    codes = np.unique([*USUAL_CODES, *before, *unusual_codes(values, free)])
     low, high = plausible(values, codes)
     low, high = np.where(free, low, -LARGEST_VALUE), np.where(free, high, LARGEST_VALUE)
     kinds, none = (Kind.MEASUREMENT,) * count, np.zeros(count)

@@ -201,7 +201,7 @@ def _members(cluster: Ints) -> list[Flags]:
 def _without_stops(examples: Examples, rows: Flags, plan: Plan, found: Sorted) -> Flags:
     """The rows in which the unit ran. The kinds of stop in the rest are added to `found`."""
     cluster = np.full(len(examples), -1)
-    x = without_gaps(examples.values[rows][:, plan.watched])
+    x = without_gaps(examples.values[np.ix_(rows, plan.watched)])
     cluster[rows] = clusters(x, rows_needed(examples.values.shape[1]) // 2, in_time=True)
     members = _members(cluster)
     samples = [x[each[rows]][:_ALWAYS_ENOUGH] for each in members]

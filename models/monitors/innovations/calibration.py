@@ -41,7 +41,7 @@ from offnorm.models.rows import Flags, Floats
 
 _TIME_CONSTANTS = 15
 """The history that an EWMA needs, in its own time constants."""
-_ROWS_PER_LAG, _ROWS_FOR_CURVATURE = 450, 900
+_ROWS_PER_LAG = 450
 
 
 def fit(data: Training) -> Fitted:
@@ -50,7 +50,7 @@ def fit(data: Training) -> Fitted:
     scale = _scale(signals, data)
     signals /= scale[data.places]
     curvature = np.zeros((SIGNALS, tags))
-    if data.length == 1 and count >= _ROWS_FOR_CURVATURE:
+    if data.length == 1 and count >= tuning.ROWS_FOR_CURVATURE:
         curvature = _curvature(signals.reshape(count, SIGNALS, tags))
     straighten(signals, curvature)
     lambdas = np.maximum(LAMBDA, min(_TIME_CONSTANTS / count, 0.2))[:, None]
