@@ -8,7 +8,7 @@ from offnorm.models.rows import Flags, Floats
 
 _RIDGE = 1e-4
 _PLAIN_F_RATIO = 10.0
-"""By chance, the quarters of a history differ so much less than once in 5,000."""
+"""Chance makes the quarters of a history differ this much less than once in 5,000 times."""
 
 
 def unseen_drift(x: Floats, wanders: Flags) -> Floats:

@@ -47,28 +47,23 @@ def inputs_of(signals: Floats, before: Floats) -> tuple[Floats, Floats]:
 
 
 def average(
-    inputs: Floats, last: Floats, decays: Iterable[Floats], low: Floats, high: Floats
+    inputs: Floats,
+    last: Floats,
+    decays: Iterable[Floats],
+    low: Floats,
+    high: Floats,
+    gone: Flags | None,
 ) -> Floats:
-    """Turns weighted inputs into bounded moving averages, in place, and gives the last."""
-    for row, decay in zip(inputs, decays, strict=False):
-        row += last * decay
-        last = np.maximum(np.minimum(row, high, out=row), low, out=row)
-    return last.copy()
+    """Turns weighted inputs into bounded moving averages, in place, and gives the last.
 
-
-def average_with_gaps(
-    inputs: Floats, last: Floats, decays: Iterable[Floats], low: Floats, high: Floats, gone: Flags
-) -> Floats:
-    """As `average`, where the tags `gone` (n, tags) have no input.
-
-    The averages of a missing tag stand still if it leads all the others, so that its fault is not
-    forgotten. Otherwise they fade, since they may only have echoed another tag's fault.
+    The tags that are `gone` (n, tags) have no input. The averages of one stand still if it leads
+    all the others, so that its fault is not forgotten. Otherwise they fade, since they may only
+    have echoed another tag's fault.
     """
-    holed = np.asarray(gone.any(axis=1))
-    for row, decay, missing, has_hole in zip(inputs, decays, gone, holed, strict=False):
-        if has_hole:
+    for place, (row, decay) in enumerate(zip(inputs, decays, strict=False)):
+        if gone is not None and gone[place].any():
             size = np.einsum("at,at->t", last, last)
-            decay = np.where(size > size.max(where=~missing, initial=0.0), 1.0, decay)
+            decay = np.where(size > size.max(where=~gone[place], initial=0.0), 1.0, decay)
         row += last * decay
         last = np.maximum(np.minimum(row, high, out=row), low, out=row)
     return last.copy()

@@ -85,11 +85,11 @@ class Innovations:
         for row in recovered if places is None else ():
             decays[row] = 0 * self._decay
         if whole:
-            last = averages.average(inputs, last, decays, _FLOOR, _CEILING)
+            last = averages.average(inputs, last, decays, _FLOOR, _CEILING, None)
         else:
             gone = np.isnan(seen[:, :tags])
             inputs *= ~gone[:, None]
-            last = averages.average_with_gaps(inputs, last, decays, _FLOOR, _CEILING, gone)
+            last = averages.average(inputs, last, decays, _FLOOR, _CEILING, gone)
             inputs *= ~gone[:, None]
         sizes = averages.sizes_of(inputs)
 
